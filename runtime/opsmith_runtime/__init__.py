@@ -1,0 +1,34 @@
+"""The run time of generated packages. Importing it loads nothing heavy."""
+
+from opsmith_runtime.errors import (
+    AttrError,
+    DeviceError,
+    DTypeError,
+    FallbackWarning,
+    KernelError,
+    OpError,
+    ShapeError,
+)
+
+__all__ = [
+    "INTERFACE",
+    "AttrError",
+    "DTypeError",
+    "DeviceError",
+    "FallbackWarning",
+    "KernelError",
+    "OpError",
+    "ShapeError",
+    "require_interface",
+]
+
+# Raised whenever generated code must change to work with this runtime.
+INTERFACE = 1
+
+
+def require_interface(package: str, version: int) -> None:
+    if version != INTERFACE:
+        raise ImportError(
+            f"{package} was generated for version {version} of the runtime interface, and the"
+            f" installed opsmith has version {INTERFACE}. Regenerate it with `opsmith gen`."
+        )

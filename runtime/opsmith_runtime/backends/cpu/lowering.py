@@ -1,0 +1,70 @@
+"""A program's nodes as vector instructions."""
+
+import operator
+from collections.abc import Callable, Iterable
+from functools import partial
+from importlib import import_module
+
+from opsmith_runtime.backends.cpu.llvm.functions import Function
+from opsmith_runtime.backends.cpu.llvm.target import target
+from opsmith_runtime.backends.cpu.llvm.values import Value, intrinsic
+from opsmith_runtime.backends.cpu.vector import halves
+from opsmith_runtime.dtypes import HALVES, itemsize
+from opsmith_runtime.formula.graph import Node
+from opsmith_runtime.formula.primitives import PRIMITIVES
+from opsmith_runtime.formula.programs import operand_kind
+
+# Several registers at a time keep the processor busy while one waits on a long instruction.
+_REGISTERS = 4
+
+# Nanoseconds for four bytes, roughly. They only decide how work is divided among threads.
+_COSTS = {"operator": 0.02, "basic": 0.02, "llvm": 0.04, "libm": 8.0, "power": 1.5}
+_POLYNOMIAL_COST = 0.3
+
+
+def stored(dtype: str) -> str:
+    """The dtype of a value's bits: half floats are held as integers."""
+    return "uint16" if dtype in HALVES else dtype
+
+
+def lanes_for(nodes: Iterable[Node]) -> int:
+    widest = max(itemsize(node.dtype) for node in nodes)
+    return min(64, _REGISTERS * target().register_bytes // widest)
+
+
+def cost(nodes: Iterable[Node]) -> float:
+    """About how many nanoseconds the arithmetic for one element takes."""
+    return sum(
+        _COSTS.get(_spelling(node)[0], _POLYNOMIAL_COST) * itemsize(node.args[-1].dtype) / 4
+        for node in nodes
+        if node.op in PRIMITIVES
+    )
+
+
+def compute(f: Function, node: Node, args: list[Value], lanes: int) -> Value:
+    """A constant, a cast or a primitive."""
+    if node.op == "const":
+        return f.const(node.value, node.dtype, lanes)
+    if node.op != "cast":
+        return _function(*_spelling(node))(*args)
+    if node.dtype in HALVES:
+        return halves.narrow(args[0], node.dtype)
+    source = node.args[0].dtype
+    return (halves.widen(args[0], source) if source in HALVES else args[0]).to(node.dtype)
+
+
+def _spelling(node: Node) -> list[str]:
+    return str(PRIMITIVES[node.op].spelling("vector", operand_kind(node))).split(".")
+
+
+def _function(home: str, name: str) -> Callable[..., Value]:
+    if home in ("llvm", "libm"):
+        return partial(intrinsic if home == "llvm" else _libm, name)
+    module = operator if home == "operator" else import_module(f"{__package__}.vector.{home}")
+    return getattr(module, name)  # type: ignore[no-any-return]
+
+
+def _libm(name: str, *args: Value) -> Value:
+    f, dtype = args[0].f, args[0].dtype
+    symbol = name + "f" * (dtype == "float32")
+    return f.each_lane(lambda *scalars: f.call(symbol, dtype, *scalars), *args)

@@ -1,0 +1,1 @@
+"""Native code that all kernels share: threads, layouts, memory, and the calls from Python."""

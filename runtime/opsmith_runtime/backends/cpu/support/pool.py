@@ -1,0 +1,147 @@
+"""The worker threads. They run only native code, and sleep soon after the last job.
+
+A job is `task(context, chunk)` for each of some chunks. Each thread starts on its own range of
+them and then helps with the others'. The caller is one of the threads: it never waits for a worker
+to wake, and returns only when none is in its job. A second caller meanwhile works alone.
+"""
+
+import ctypes
+import os
+
+from opsmith_runtime import threads
+from opsmith_runtime.backends.cpu.llvm.functions import WORD, Function, Module, Record
+from opsmith_runtime.backends.cpu.llvm.jit import immortal
+from opsmith_runtime.backends.cpu.llvm.target import is_x86
+from opsmith_runtime.backends.cpu.llvm.values import Value, at_most
+
+_POOL = ("workers", "busy", "job", "inside")
+_WORKER = ("calls", "asleep", "lock")
+_JOB = ("task", "context", "chunks", "team", "counters")
+
+# Words that different threads write lie a cache line apart.
+_LINE = 128
+# About 100 us: long enough to catch a call that follows at once.
+_SPINS = 4000
+
+_state = immortal((ctypes.c_int64 * ((threads.MAX_THREADS + 2) * _LINE // WORD))())
+
+IMPORTS = {
+    "pool_state": -(-ctypes.addressof(_state) // _LINE) * _LINE,
+    "pool_wanted": ctypes.addressof(immortal(threads.wanted)),
+}
+
+
+def _forget_workers() -> None:
+    ctypes.memset(_state, 0, ctypes.sizeof(_state))
+
+
+os.register_at_fork(after_in_child=_forget_workers)
+
+
+def emit(module: Module) -> None:
+    _work(module.function("work", 2))
+    _worker(module.function("worker", 1))
+    _parallel(module.function("parallel", 4))
+    _run_job(module.function("run_job", 3))
+
+
+def _pool(f: Function) -> Record:
+    return Record(f.imported("pool_state"), _POOL)
+
+
+def _worker_record(f: Function, number: Value) -> Record:
+    return Record(f.imported("pool_state") + number * _LINE, _WORKER)
+
+
+def _pause(f: Function) -> None:
+    if is_x86():
+        f.call("llvm.x86.sse2.pause", "void")
+
+
+def _work(f: Function) -> None:
+    job, number = Record(f.args[0], _JOB), f.args[1]
+    with f.loop(0, job.team) as turn:
+        owner = (number + turn) % job.team
+        end = job.chunks * (owner + 1) / job.team
+        with f.forever():
+            chunk = f.atomic("add", job.counters + owner * _LINE, 1)
+            f.leave_if(chunk >= end)
+            f.call(job.task, "int64", job.context, chunk)
+
+
+def _worker(f: Function) -> None:
+    (number,) = f.args
+    pool, me = _pool(f), _worker_record(f, number)
+    seen = f.variable(0)
+    with f.forever():
+        with f.loop(0, _SPINS):
+            f.leave_if(f.atomic_load(me.at("calls")) != seen.get())
+            _pause(f)
+        with f.when(f.atomic_load(me.at("calls")) == seen.get()):
+            # Whoever clears `asleep` decides: if it is the caller, it also releases the lock.
+            f.atomic("xchg", me.at("asleep"), 1)
+            sleeps = f.variable(1)
+            with f.when(f.atomic_load(me.at("calls")) != seen.get()):
+                sleeps.set(1 - f.atomic("xchg", me.at("asleep"), 0))
+            with f.when(sleeps.get() != 0):
+                f.call("PyThread_acquire_lock", "int32", me.lock, f.const(1, "int32"))
+        seen.set(f.atomic_load(me.at("calls")))
+        f.atomic("add", pool.at("inside"), 1)
+        job = f.atomic_load(pool.at("job"))
+        with f.when(job != 0), f.when(number < Record(job, _JOB).team):
+            f.call("work", "int64", job, number)
+        f.atomic("add", pool.at("inside"), -1)
+
+
+def _parallel(f: Function) -> None:
+    task, context, chunks, team = f.args
+    pool = _pool(f)
+    counters = f.stack(threads.MAX_THREADS * _LINE)
+    job = f.record(_JOB, task=task, context=context, chunks=chunks, team=team, counters=counters)
+    with f.loop(0, team) as number:
+        f.store(counters + number * _LINE, chunks * number / team)
+    f.atomic("xchg", pool.at("job"), job.address)
+    with f.loop(1, team) as number:
+        worker = _worker_record(f, number)
+        f.atomic("add", worker.at("calls"), 1)
+        with f.when(f.atomic("xchg", worker.at("asleep"), 0) != 0):
+            f.call("PyThread_release_lock", "void", worker.lock)
+    f.call("work", "int64", job.address, 0)
+    f.atomic("xchg", pool.at("job"), 0)
+    with f.loop(0, 2**62) as spins:
+        f.leave_if(f.atomic_load(pool.at("inside")) == 0)
+        _pause(f)
+        with f.when(spins > _SPINS):
+            f.call("sched_yield", "int32")
+
+
+def _run_job(f: Function) -> None:
+    """`run_job(task, context, chunks)`. The GIL, held on entry, guards `workers` and `busy`."""
+    task, context, chunks = f.args
+    pool = _pool(f)
+    with f.when(chunks == 1):
+        f.call(task, "int64", context, 0)
+        f.returns()
+    wanted = at_most(f.load(f.imported("pool_wanted")), chunks)
+    with f.loop(pool.workers + 1, wanted) as number:
+        lock = f.call("PyThread_allocate_lock", "int64")
+        f.leave_if(lock == 0)
+        f.call("PyThread_acquire_lock", "int32", lock, f.const(1, "int32"))
+        _worker_record(f, number).set(lock=lock)
+        started = f.call("PyThread_start_new_thread", "int64", f.address_of("worker"), number) != -1
+        with f.when(~started):
+            f.call("PyThread_free_lock", "void", lock)
+        f.leave_if(~started)
+        pool.set(workers=number)
+    team = at_most(wanted, pool.workers + 1)
+    shared = (team > 1) & (pool.busy == 0)
+    with f.when(shared):
+        pool.set(busy=1)
+    thread = f.call("PyEval_SaveThread", "int64")
+    with f.when(shared):
+        f.call("parallel", "int64", task, context, chunks, team)
+    with f.when(~shared), f.loop(0, chunks) as chunk:
+        f.call(task, "int64", context, chunk)
+    f.call("PyEval_RestoreThread", "void", thread)
+    with f.when(shared):
+        pool.set(busy=0)

@@ -1,0 +1,113 @@
+"""A NumPy allocator that keeps a few large freed blocks for the next results of the same size.
+
+It sees a block only when NumPy frees it, so never one that a view still holds. NumPy calls it with
+the GIL held. A request that no kept block fits releases them all, so peak memory does not grow.
+"""
+
+import ctypes
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from opsmith_runtime.backends.cpu.llvm.functions import WORD, Function, Module, Record
+from opsmith_runtime.backends.cpu.llvm.jit import immortal
+from opsmith_runtime.backends.cpu.llvm.values import Value
+from opsmith_runtime.backends.cpu.support import cpython
+
+MOST_KEPT_BYTES = 1 << 28
+_SMALLEST_KEPT = 1 << 17
+_SLOTS = 64
+
+_SHELF = ("count", "bytes")
+_BLOCK = ("data", "size")
+# `PyDataMemAllocator`, which follows the name and the version in a `PyDataMem_Handler`.
+_ALLOCATOR = ("context", "malloc", "calloc", "realloc", "free")
+_ALLOCATOR_OFFSET = 128
+_CAPSULE_NAME = immortal(b"mem_handler")
+
+_default = ctypes.py_object.from_address(cpython.numpy_api("PyDataMem_DefaultHandler")).value
+_default_address = cpython.capsule_pointer(_default, _CAPSULE_NAME)
+_shelf = immortal((ctypes.c_int64 * (len(_SHELF) + _SLOTS * len(_BLOCK)))())
+
+IMPORTS = {
+    "numpy_allocator": _default_address + _ALLOCATOR_OFFSET,
+    "shelf": ctypes.addressof(_shelf),
+}
+
+
+def emit(module: Module) -> None:
+    _release(module.function("release_blocks", 0))
+    _malloc(module.function("recycled_malloc", 2))
+    _free(module.function("recycled_free", 3))
+
+
+def _records(f: Function) -> tuple[Record, Record]:
+    return Record(f.imported("numpy_allocator"), _ALLOCATOR), Record(f.imported("shelf"), _SHELF)
+
+
+def _block(shelf: Record, index: Value) -> Record:
+    return Record(shelf.end() + index * (WORD * len(_BLOCK)), _BLOCK)
+
+
+def _release(f: Function) -> None:
+    numpy, shelf = _records(f)
+    with f.loop(0, shelf.count) as index:
+        block = _block(shelf, index)
+        f.call(numpy.free, "void", numpy.context, block.data, block.size)
+    shelf.set(count=0, bytes=0)
+
+
+def _malloc(f: Function) -> None:
+    context, size = f.args
+    numpy, shelf = _records(f)
+    with f.when(size >= _SMALLEST_KEPT):
+        with f.loop(0, shelf.count) as age:
+            block, last = _block(shelf, shelf.count - 1 - age), _block(shelf, shelf.count - 1)
+            with f.when(block.size == size):
+                found = block.data
+                block.set(data=last.data, size=last.size)
+                shelf.set(count=shelf.count - 1, bytes=shelf.bytes - size)
+                f.returns(found)
+        f.call("release_blocks", "int64")
+    f.returns(f.call(numpy.malloc, "int64", context, size))
+
+
+def _free(f: Function) -> None:
+    context, address, size = f.args
+    numpy, shelf = _records(f)
+    has_room = (shelf.count < _SLOTS) & (shelf.bytes + size <= MOST_KEPT_BYTES)
+    with f.when((address != 0) & (size >= _SMALLEST_KEPT) & has_room):
+        _block(shelf, shelf.count).set(data=address, size=size)
+        shelf.set(count=shelf.count + 1, bytes=shelf.bytes + size)
+        f.returns()
+    f.call(numpy.free, "void", context, address, size)
+
+
+def decorator(malloc: int, free: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Makes a function allocate through the recycler, unless the user chose another allocator."""
+    size = _ALLOCATOR_OFFSET + WORD * len(_ALLOCATOR)
+    handler = immortal((ctypes.c_int64 * (size // WORD))())
+    ctypes.memmove(handler, _default_address, size)
+    ctypes.memmove(handler, b"opsmith_recycler\0", 17)
+    for field, address in (("malloc", malloc), ("free", free)):
+        handler[_ALLOCATOR_OFFSET // WORD + _ALLOCATOR.index(field)] = address
+    pointer, thing = ctypes.c_void_p, ctypes.py_object
+    new_capsule = cpython.api("PyCapsule_New", thing, pointer, ctypes.c_char_p, pointer)
+    capsule = immortal(new_capsule(handler, _CAPSULE_NAME, None))
+    get_handler = ctypes.PYFUNCTYPE(thing)(cpython.numpy_api("PyDataMem_GetHandler"))
+    set_handler = ctypes.PYFUNCTYPE(thing, thing)(cpython.numpy_api("PyDataMem_SetHandler"))
+
+    def recycling(function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def run(*arguments: Any) -> Any:
+            if get_handler() is not _default:
+                return function(*arguments)
+            try:
+                set_handler(capsule)
+                return function(*arguments)
+            finally:
+                set_handler(_default)
+
+        return run
+
+    return recycling

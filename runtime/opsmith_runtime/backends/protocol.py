@@ -1,0 +1,82 @@
+"""What the dispatcher needs of a device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from types import ModuleType
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from opsmith_runtime.formula.graph import Program
+
+Array: TypeAlias = Any
+Function: TypeAlias = Callable[..., Any]
+
+
+class Elementwise(NamedTuple):
+    """A program and the layout that it is to run on.
+
+    `strides` has an entry for each input and then each output, in bytes, along `shape`, with 0
+    where it is broadcast. It is None for a scalar that comes as a 0-d NumPy array on any device.
+    """
+
+    program: Program
+    params: Sequence[np.generic]
+    shape: tuple[int, ...]
+    strides: Sequence[tuple[int, ...] | None]
+
+
+class Backend(ABC):
+    """A kind of device. Its arrays have NumPy's `shape`, `dtype`, `strides` and `flags`."""
+
+    name: str
+    array_type: type
+    xp: ModuleType
+
+    def device_of(self, array: Array) -> Hashable:
+        """Which of this backend's devices an array lies on."""
+        return None
+
+    def scope(self, run: Function, device: Hashable, output_bytes: int) -> Function:
+        """`run`, made to allocate and launch on `device`. None is the current one."""
+        return run
+
+    @abstractmethod
+    def allocator(
+        self, shape: tuple[int, ...], dtype: np.dtype[Any], strides: tuple[int, ...]
+    ) -> Callable[[], Array]:
+        """A function that makes an uninitialised array. The strides are dense and positive."""
+
+    @abstractmethod
+    def from_host(self, array: np.ndarray[Any, Any]) -> Array: ...
+
+    @abstractmethod
+    def to_host(self, array: Array) -> np.ndarray[Any, Any]: ...
+
+    @abstractmethod
+    def address(self, array: Array) -> int:
+        """Where the element at index 0 lies."""
+
+    @abstractmethod
+    def prepare(self, job: Elementwise) -> Function:
+        """A function of the inputs and then the outputs, which runs the job on them.
+
+        An output is either the very elements of an input, or apart from all the others.
+        """
+
+    def shortcut(self, job: Elementwise, arguments: Sequence[Any], miss: Function) -> Function:
+        """A faster way in for calls like this one, which hands any other to `miss`.
+
+        `arguments` are the op's, short of `out`; the arrays among them are the job's inputs.
+        """
+        return miss
+
+    def may_overlap(self, a: Array, b: Array) -> bool:
+        return bool(self.xp.may_share_memory(a, b))
+
+    def copy(self, array: Array, dtype: np.dtype[Any]) -> Array:
+        """A new C-contiguous array."""
+        return array.astype(dtype, order="C")
+
+    def assign(self, destination: Array, source: Array) -> None:
+        destination[...] = source

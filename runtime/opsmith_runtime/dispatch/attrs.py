@@ -1,0 +1,140 @@
+"""Attr types: what each takes, and the value that the rule and the kernel then get."""
+
+import numbers
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opsmith_runtime import backends, dtypes
+from opsmith_runtime.errors import AttrError, DTypeError
+from opsmith_runtime.schema import Attr
+
+
+class _Mismatch(Exception):
+    """The value is not of the type."""
+
+
+def _on_host(value: Any) -> Any:
+    """An array's values wherever it lies, a NumPy scalar as a 0-d array, and all else as it is."""
+    if isinstance(value, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+        raise _Mismatch
+    backend = backends.owner(value)
+    if backend:
+        return np.asarray(backend.to_host(value))
+    return np.asarray(value) if isinstance(value, np.generic) else value
+
+
+def _number(value: Any, kinds: str, *, one_element: bool = False) -> Any:
+    """A Python number, or a NumPy scalar if it came with a dtype."""
+    value = value if type(value) in dtypes.PYTHON_DEFAULT else _on_host(value)
+    if isinstance(value, np.ndarray):
+        kind = dtypes.KIND.get(dtypes.name_of(value.dtype), "?")
+        if kind in kinds and (value.size == 1 if one_element else value.ndim == 0):
+            return value.reshape(())[()]
+    elif isinstance(value, bool):
+        if "b" in kinds:
+            return value
+    elif isinstance(value, numbers.Integral):
+        if "i" in kinds:
+            return int(value)
+    elif isinstance(value, numbers.Real) and "f" in kinds:
+        return float(value)
+    raise _Mismatch
+
+
+def _integer(value: Any) -> int:
+    return int(_number(value, "iu", one_element=True))
+
+
+def _real(value: Any, *, one_element: bool = False) -> float:
+    try:
+        return float(_number(value, "iuf", one_element=one_element))
+    except OverflowError:
+        raise _Mismatch from None
+
+
+def _sequence(value: Any, item: Callable[[Any], Any]) -> tuple[Any, ...]:
+    value = _on_host(value)
+    if isinstance(value, np.ndarray) and value.ndim <= 1:
+        value = value.reshape(-1)
+    elif not isinstance(value, list | tuple | range):
+        value = [value]
+    return tuple(map(item, value))
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise _Mismatch
+    return str(value)
+
+
+# What each type takes, in words, and its converter.
+TYPES: dict[str, tuple[str, Callable[[Any], Any]]] = {
+    "bool": ("a bool", lambda value: bool(_number(value, "b"))),
+    "int": ("an integer", lambda value: int(_number(value, "iu"))),
+    "float": ("a number", _real),
+    "str": ("a string", _text),
+    "dtype": ("a dtype", lambda value: dtypes.named(dtypes.parse(value))),
+    "device": ("a device's name", backends.check_name),
+    "axis": ("an integer", _integer),
+    "axes": ("one or more integers", lambda value: _sequence(value, _integer)),
+    "scalar": ("one real number", lambda value: _number(value, "biuf", one_element=True)),
+    "int_array": ("a list of integers", lambda value: _sequence(value, _integer)),
+    "float_array": (
+        "a list of numbers",
+        lambda value: _sequence(value, lambda item: _real(item, one_element=True)),
+    ),
+}
+
+
+def convert(spec: Attr, value: Any) -> Any:
+    """An attr's value, of its type and within its constraints. Axes are not yet checked."""
+    if value is None and spec.default is None:
+        return None
+    for name in spec.types:
+        try:
+            converted = TYPES[name][1](value)
+        except _Mismatch:
+            continue
+        except DTypeError as error:
+            raise DTypeError(f"{spec.name}: {error}") from None
+        _constrain(spec, converted)
+        return converted
+    wanted = " or ".join(TYPES[name][0] for name in spec.types)
+    raise AttrError(f"{spec.name} must be {wanted}, not {_brief(value)}")
+
+
+def _constrain(spec: Attr, value: Any) -> None:
+    for item in value if isinstance(value, tuple) else [value]:
+        choice = dtypes.name_of(item) if isinstance(item, np.dtype) else item
+        if spec.choices is not None and choice not in spec.choices:
+            raise AttrError(f"{spec.name} must be one of {list(spec.choices)}, not {choice!r}")
+        if spec.min is not None and not item >= spec.min:
+            raise AttrError(f"{spec.name} must be at least {spec.min}, not {item}")
+        if spec.max is not None and not item <= spec.max:
+            raise AttrError(f"{spec.name} must be at most {spec.max}, not {item}")
+
+
+def check(spec: Attr, value: Any, rank: int) -> Any:
+    """As `convert`, with axes checked against the inputs' rank and made non-negative."""
+    value = convert(spec, value)
+    if value is None or not {"axis", "axes"} & set(spec.types):
+        return value
+    rank += spec.new_axes
+    given = value if isinstance(value, tuple) else (value,)
+    for axis in given:
+        if not -rank <= axis < rank:
+            raise AttrError(f"{spec.name} {axis} is out of range for {rank} dimension(s)")
+    axes = tuple(axis % rank for axis in given)
+    if len(set(axes)) < len(axes):
+        raise AttrError(f"{spec.name} {given} names an axis twice")
+    return axes if isinstance(value, tuple) else axes[0]
+
+
+def _brief(value: Any) -> str:
+    if getattr(value, "size", 0) > 4:
+        return f"an array of shape {value.shape} and dtype {value.dtype}"
+    text = repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."

@@ -1,0 +1,168 @@
+"""The plan for a kernel written in Python: prepare its inputs, run it, and check what it gives."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from opsmith_runtime import dtypes
+from opsmith_runtime.backends.protocol import Backend, Function
+from opsmith_runtime.dispatch import destinations, inference
+from opsmith_runtime.dispatch import inputs as given
+from opsmith_runtime.dispatch.inference import Checked
+from opsmith_runtime.errors import DTypeError, KernelError, OpError
+from opsmith_runtime.meta import Meta
+from opsmith_runtime.schema import Input, Kernel, Schema
+
+
+def plan(
+    call: Checked, kernel: Kernel, backend: Backend, metas: list[Any], pack: Function
+) -> Function:
+    """`pack` makes the op's result from a list of its outputs."""
+    schema = call.schema
+    try:
+        function = import_module(kernel.module).kernel
+    except Exception as error:
+        raise KernelError(f"the setup of the {backend.name} kernel failed: {error!r}") from error
+    body = partial(function, pack(metas), *call.attrs.values())
+    prepare = _preparer(call, kernel, backend)
+    is_plain = _plain_test(schema, backend, metas)
+
+    def run(out: None, *inputs: Any) -> Any:
+        try:
+            result = body(*inputs) if prepare is None else body(*prepare(inputs))
+            if is_plain(result, inputs):
+                return result
+            return pack(_verified(schema, backend, result, metas, inputs))
+        except (OpError, MemoryError, Warning):
+            raise
+        except Exception as error:
+            raise KernelError(f"the {backend.name} kernel failed: {error!r}") from error
+
+    return run
+
+
+def _preparer(call: Checked, kernel: Kernel, backend: Backend) -> Function | None:
+    """A function from the inputs as given to those that the body gets, unless they are the same."""
+    schema = call.schema
+    pairs = zip(given.each(schema, call.inputs), given.each(schema, call.metas), strict=True)
+    steps = [_step(schema, spec, v, meta, kernel, backend) for (spec, v), (_, meta) in pairs]
+    if not any(steps):
+        return None
+
+    def prepare(inputs: tuple[Any, ...]) -> list[Any]:
+        remaining = iter(steps)
+        return given.mapped(schema, inputs, lambda _, v: s(v) if (s := next(remaining)) else v)
+
+    return prepare
+
+
+def _step(
+    schema: Schema, spec: Input, value: Any, meta: Meta, kernel: Kernel, backend: Backend
+) -> Function | None:
+    name, dtype, shape = dtypes.name_of(meta.dtype), meta.dtype, meta.shape
+    if given.is_scalar(value):
+        stored = given.scalar_dtype(value, name) if given.is_weak(value) else name
+        if stored != name and schema.promote != "none":
+            raise DTypeError(f"the Python integer given as {spec.name} does not fit {name}")
+        make = given.scalar_maker(value, stored)
+        return lambda scalar: backend.from_host(make(scalar))
+    # A StringDType keeps its own settings, such as its missing value.
+    converts = value.dtype != dtype and value.dtype.kind != "T"
+    packs = kernel.layout == "contiguous"
+    if not converts and not packs and value.shape == shape:
+        return None
+
+    def step(array: Any) -> Any:
+        flags = array.flags
+        if converts or (packs and not (flags.c_contiguous and getattr(flags, "aligned", True))):
+            array = backend.copy(array, dtype if converts else array.dtype)
+        return array if array.shape == shape else array.reshape(shape)
+
+    return step
+
+
+def _plain_test(schema: Schema, backend: Backend, metas: list[Any]) -> Callable[..., bool]:
+    """A quick test for the usual result, which is just as inferred and owns its memory."""
+    kind = backend.array_type
+    if len(metas) > 1:
+        return lambda result, inputs: False
+    if schema.outputs[0].list:
+        expected = [(kind, meta.shape, meta.dtype, True) for meta in metas[0]]
+
+        def is_plain_list(result: Any, inputs: tuple[Any, ...]) -> bool:
+            if type(result) is not list:
+                return False
+            found = [type(a) is kind and (kind, a.shape, a.dtype, a.base is None) for a in result]
+            ids = set(map(id, result))
+            return found == expected and len(ids) == len(result) and is_new(ids, inputs)
+
+        def is_new(ids: set[int], inputs: Any) -> bool:
+            for value in inputs:
+                if id(value) in ids or (type(value) in (list, tuple) and not is_new(ids, value)):
+                    return False
+            return True
+
+        return is_plain_list
+
+    shape, dtype, is_view = metas[0].shape, metas[0].dtype, schema.outputs[0].view_of
+
+    def is_plain(result: Any, inputs: tuple[Any, ...]) -> bool:
+        if type(result) is not kind or result.shape != shape or result.dtype != dtype:
+            return False
+        for value in inputs:
+            if type(value) is kind:
+                if value is result:
+                    return False
+            elif type(value) in (list, tuple):
+                for item in value:
+                    if item is result:
+                        return False
+        return result.base is None or is_view is not None
+
+    return is_plain
+
+
+def _verified(
+    schema: Schema, backend: Backend, result: Any, metas: list[Any], inputs: tuple[Any, ...]
+) -> list[Any]:
+    arrays = [a for a in destinations.arrays(inputs) if isinstance(a, backend.array_type)]
+    seen: set[int] = set()
+
+    def verify(name: str, is_view: bool, value: Any, meta: Any) -> Any:
+        if isinstance(meta, list):
+            if len(value) != len(meta):
+                raise KernelError(f"the kernel gave {len(value)} arrays for {len(meta)} inferred")
+            return [verify(name, is_view, *pair) for pair in zip(value, meta, strict=True)]
+        if given.is_scalar(value) or isinstance(value, str):
+            value = backend.from_host(np.asarray(value))
+        if not isinstance(value, backend.array_type):
+            kind = type(value).__name__
+            raise KernelError(f"the {backend.name} kernel gave a {kind} for {name}, not its array")
+        value = given.as_array(name, value)
+        dtype = dtypes.name_of(value.dtype)
+        if not destinations.matches(value.shape, meta.shape) or dtype != dtypes.name_of(meta.dtype):
+            raise KernelError(
+                f"the kernel gave {name} shape {value.shape} and dtype {dtype},"
+                f" but {meta} was inferred"
+            )
+        if value.dtype != meta.dtype and value.dtype.kind != "T":
+            value = backend.copy(value, meta.dtype)
+        elif not is_view and (id(value) in seen or _is_borrowed(backend, value, arrays)):
+            value = backend.copy(value, value.dtype)
+        seen.add(id(value))
+        return value
+
+    results = inference.per_output(schema, result, "the kernel")
+    return [
+        verify(spec.name, spec.view_of is not None, value, meta)
+        for spec, value, meta in zip(schema.outputs, results, metas, strict=True)
+    ]
+
+
+def _is_borrowed(backend: Backend, value: Any, inputs: list[Any]) -> bool:
+    if not getattr(value.flags, "writeable", True):
+        return True
+    return any(value is array or backend.may_overlap(value, array) for array in inputs)

@@ -1,0 +1,141 @@
+"""`out=`: its checks, and results that are computed first and then written to it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from opsmith_runtime import backends, dtypes
+from opsmith_runtime.backends.protocol import Backend, Function
+from opsmith_runtime.dispatch.inputs import as_array
+from opsmith_runtime.errors import AttrError, DTypeError, ShapeError
+from opsmith_runtime.schema import Schema
+
+
+def admit(out: Any) -> Any:
+    """`out` with subclasses, such as a memory map, as plain arrays. Else the same object."""
+    if isinstance(out, list | tuple):
+        items = list(map(admit, out))
+        unchanged = type(out) in (list, tuple) and all(map(lambda a, b: a is b, items, out))
+        return out if unchanged else tuple(items)
+    if out is not None and backends.owner(out) is None:
+        raise DTypeError(f"out must be an array, not {type(out).__name__}")
+    return out if out is None else as_array("out", out)
+
+
+def arrays(nested: Any) -> Iterator[Any]:
+    if isinstance(nested, list | tuple):
+        for item in nested:
+            yield from arrays(item)
+    elif nested is not None:
+        yield nested
+
+
+def restored(result: Any, out: Any) -> Any:
+    """`result`, with the caller's own objects where `out` gave any."""
+    if not isinstance(result, list | tuple):
+        return result if out is None else next(arrays(out), result)
+    items = result if out is None else list(map(restored, result, out))
+    return getattr(type(result), "_make", list)(items)
+
+
+def per_output(schema: Schema, out: Any) -> Sequence[Any]:
+    """One item for each output. None stands for a new array."""
+    count = len(schema.outputs)
+    if count == 1 and (schema.outputs[0].list or not isinstance(out, list | tuple)):
+        return [out]
+    if not isinstance(out, list | tuple) or len(out) != count:
+        names = ", ".join(spec.name for spec in schema.outputs)
+        raise AttrError(f"out must have one array for each output: {names}")
+    return out
+
+
+def check(out: Any, expected: Any) -> None:
+    """Refuse a destination that does not fit a meta or a result, or a list of them."""
+    if out is None:
+        return
+    if isinstance(expected, list):
+        if not isinstance(out, list | tuple) or len(out) != len(expected):
+            raise AttrError(f"out must be a list of {len(expected)} array(s)")
+        for each, meta in zip(out, expected, strict=True):
+            check(each, meta)
+        return
+    if isinstance(out, list | tuple):
+        raise AttrError("out has a list where one array belongs")
+    if not matches(out.shape, expected.shape):
+        raise ShapeError(f"out has shape {out.shape}, and the result {expected.shape}")
+    name = dtypes.name_of(expected.dtype)
+    # A fixed-width array would cut strings short.
+    if dtypes.name_of(out.dtype) != name or out.dtype.kind == "U":
+        raise DTypeError(f"out has dtype {out.dtype}, and the result {name}")
+    if _overlaps_itself(out):
+        raise AttrError(f"out has strides {out.strides}, so its elements overlap")
+
+
+def matches(shape: tuple[int, ...], inferred: tuple[Any, ...]) -> bool:
+    return len(shape) == len(inferred) and all(
+        not isinstance(wanted, int) or size == wanted
+        for size, wanted in zip(shape, inferred, strict=True)
+    )
+
+
+def _overlaps_itself(array: Any) -> bool:
+    reach = array.dtype.itemsize
+    steps = sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1)
+    for stride, size in steps:
+        if stride < reach:
+            return bool(array.size)
+        reach += stride * (size - 1)
+    return False
+
+
+def check_writable(backend: Backend, outs: Sequence[Any]) -> None:
+    """The checks that a plan's key cannot settle."""
+    for out in outs:
+        if isinstance(out, np.ndarray) and not out.flags.writeable:
+            raise AttrError("out is read-only")
+    if len(outs) < 2:
+        return
+    # In order of address, an array can overlap only those that start before it ends.
+    spans = sorted(((*_span(backend, out), out) for out in outs if out.size), key=lambda s: s[0])
+    for index, (_, end, out) in enumerate(spans):
+        for position in range(index + 1, len(spans)):
+            start, _, other = spans[position]
+            if start >= end:
+                break
+            if backend.xp.shares_memory(out, other):
+                raise AttrError("two arrays of out overlap")
+
+
+def _span(backend: Backend, array: Any) -> tuple[int, int]:
+    reaches = [stride * (size - 1) for stride, size in zip(array.strides, array.shape, strict=True)]
+    first = backend.address(array)
+    low, high = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
+    return first + low, first + high + array.dtype.itemsize
+
+
+def copying(schema: Schema, backend: Backend, plan: Function) -> Function:
+    """A plan that takes `out`, from one that makes new arrays."""
+    views = any(spec.view_of for spec in schema.outputs)
+
+    def detached(result: Any) -> Any:
+        return list(map(detached, result)) if type(result) is list else result.copy()
+
+    def write(out: Any, result: Any) -> None:
+        if isinstance(result, list) and out is not None:
+            for pair in zip(out, result, strict=True):
+                write(*pair)
+        elif out is not None:
+            backend.assign(out, result)
+
+    def run(out: Any, *inputs: Any) -> Any:
+        check_writable(backend, list(arrays(out)))
+        result = plan(None, *inputs)
+        outs = list(per_output(schema, out))
+        results = list(result) if len(outs) > 1 else [result]
+        check(outs, results)
+        # Writing one view of an input must not change another that is still to be written.
+        write(outs, detached(results) if views else results)
+        return restored(result, out)
+
+    return run

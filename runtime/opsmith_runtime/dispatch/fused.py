@@ -1,0 +1,37 @@
+"""Formulas as functions, for a body that needs a fused kernel for one of its steps."""
+
+from functools import cache
+from typing import Any
+
+from opsmith_runtime import dtypes
+from opsmith_runtime.backends.protocol import Function
+from opsmith_runtime.dispatch.op import Op
+from opsmith_runtime.formula import syntax
+from opsmith_runtime.schema import Formula, Input, Kernel, Output, Schema
+
+
+def fused(source: str, *inputs: str, dtype: str | None = None) -> Function:
+    """An elementwise formula as a function of the named inputs, and of the keyword `out`.
+
+    `dtype` is the result's, if it is not to be the formula's own.
+    """
+    syntax.check(syntax.parse(source), inputs)
+    kernels = tuple(
+        Kernel(backend, "any", dtypes.GROUPS["all"], "", is_formula=True, inline=Formula(source))
+        for backend in ("cpu", "gpu")
+    )
+    outputs = (Output("out", dtype=dtype),)
+    op = Op(Schema(f"fused({source!r})", tuple(map(Input, inputs)), (), outputs, kernels))
+
+    def function(*arrays: Any, out: Any = None) -> Any:
+        if len(arrays) != len(inputs):
+            raise TypeError(f"{op.schema.name} takes {len(inputs)} input(s), not {len(arrays)}")
+        return op.call(*arrays, out)
+
+    return function
+
+
+@cache
+def primitive(name: str) -> Function:
+    """A primitive of one operand, compiled."""
+    return fused(f"{name}(x)", "x")

@@ -1,0 +1,159 @@
+"""Checks a call's arguments and infers its outputs, without data and without a device."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from opsmith_runtime import dtypes, loading, rules
+from opsmith_runtime.dispatch import attrs as attr_types
+from opsmith_runtime.dispatch import inputs as given
+from opsmith_runtime.errors import AttrError, DTypeError, KernelError, OpError, ShapeError
+from opsmith_runtime.formula.graph import Program
+from opsmith_runtime.formula.programs import specialise, variant_of
+from opsmith_runtime.formula.syntax import FormulaError
+from opsmith_runtime.meta import Meta
+from opsmith_runtime.schema import Formula, Input, Kernel, Schema
+from opsmith_runtime.unknowns import Unknown, outcomes
+
+
+class Checked(NamedTuple):
+    """A call's arguments after all checks. `metas` are the inputs, promoted and aligned."""
+
+    schema: Schema
+    inputs: Sequence[Any]
+    metas: list[Any]
+    attrs: dict[str, Any]
+    dtype: str | None
+
+
+def check(schema: Schema, inputs: Sequence[Any], attrs: Sequence[Any]) -> Checked:
+    """`inputs` are arrays, scalars or metas."""
+    dtype = given.common_dtype(schema, inputs)
+    if dtype is not None and not any(dtype in kernel.dtypes for kernel in schema.kernels):
+        raise no_kernel(schema, dtype)
+    ranks = [len(given.shape_of(value)) for _, value in given.each(schema, inputs)]
+    rank = max(ranks, default=0)
+    values = {
+        spec.name: attr_types.check(spec, value, rank)
+        for spec, value in zip(schema.attrs, attrs, strict=True)
+    }
+    start = values[schema.align] if schema.align else -1
+    if start != -1 and not 0 <= start <= _room(ranks):
+        raise AttrError(
+            f"{schema.align} must be -1, or from 0 to {_room(ranks)} for inputs of ranks"
+            f" {' and '.join(map(str, ranks))}, not {start}"
+        )
+
+    def meta_of(spec: Input, value: Any) -> Meta:
+        shape = given.shape_of(value)
+        if start > -1 and 0 < len(shape) < rank:
+            shape += (1,) * (rank - start - len(shape))
+        return Meta(shape, given.kernel_dtype(schema, spec, value, dtype))
+
+    return Checked(schema, inputs, given.mapped(schema, inputs, meta_of), values, dtype)
+
+
+def _room(ranks: list[int]) -> int:
+    return min((max(ranks) - rank for rank in ranks if rank < max(ranks)), default=0)
+
+
+def no_kernel(schema: Schema, dtype: str) -> DTypeError:
+    registered = "; ".join(f"{k.backend}: {', '.join(k.dtypes)}" for k in schema.kernels)
+    return DTypeError(f"no kernel for dtype {dtype}. Registered are {registered}")
+
+
+def formula_of(kernel: Kernel) -> Formula:
+    formula: Formula = kernel.inline or loading.load(kernel.module).kernel
+    return formula
+
+
+def stored_dtypes(call: Checked) -> list[str | None]:
+    """The dtype in which a formula's kernel finds each input."""
+    return [
+        None if meta is None else _stored(value, dtypes.name_of(meta.dtype))
+        for value, meta in zip(call.inputs, call.metas, strict=True)
+    ]
+
+
+def _stored(value: Any, wanted: str) -> str:
+    return given.scalar_dtype(value, wanted) if given.is_scalar(value) else given.dtype_of(value)
+
+
+def program_of(call: Checked, kernel: Kernel) -> Program:
+    variant = variant_of(call.schema, call.dtype or "float64", stored_dtypes(call), call.attrs)
+    try:
+        return specialise(formula_of(kernel), variant)
+    except FormulaError as error:
+        raise DTypeError(f"line {error.line} of the formula: {error}") from None
+
+
+def formula_outputs(call: Checked, program: Program) -> list[Meta]:
+    shape = rules.broadcast_shapes([meta.shape for meta in call.metas if meta is not None])
+    return [_public(Meta(shape, node.dtype)) for node in program.outputs]
+
+
+def outputs(call: Checked) -> list[Any]:
+    """A meta, or a list of them, for each output."""
+    schema = call.schema
+    if schema.rule is None:
+        formulas = [kernel for kernel in schema.kernels if kernel.is_formula]
+        kernel = next((k for k in formulas if call.dtype in k.dtypes), formulas[0])
+        return formula_outputs(call, program_of(call, kernel))
+    metas = given.mapped(schema, call.metas, lambda spec, meta: _with_unknowns(meta))
+    results = outcomes(lambda: _run_rule(schema, metas, call.attrs))
+    return [_merged(alternatives) for alternatives in zip(*results, strict=True)]
+
+
+def _run_rule(schema: Schema, metas: list[Any], attrs: dict[str, Any]) -> list[Any]:
+    assert schema.rule is not None
+    try:
+        result = import_module(schema.rule).infer_meta(*metas, *attrs.values())
+    except (OpError, MemoryError):
+        raise
+    except Exception as error:
+        raise KernelError(f"infer_meta failed: {error!r}") from error
+    results = per_output(schema, result, "infer_meta")
+    for spec, value in zip(schema.outputs, results, strict=True):
+        if not all(isinstance(meta, Meta) for meta in (value if spec.list else [value])):
+            raise KernelError(f"infer_meta gave {value!r} for {spec.name}, not a Meta")
+    return results
+
+
+def per_output(schema: Schema, result: Any, source: str) -> list[Any]:
+    """What a rule or a body returned, as one item for each output."""
+    count = len(schema.outputs)
+    if count > 1 and not (isinstance(result, list | tuple) and len(result) == count):
+        raise KernelError(f"{source} must return {count} outputs, as a tuple")
+    results = list(result) if count > 1 else [result]
+    for index, spec in enumerate(schema.outputs):
+        if spec.list:
+            if not isinstance(results[index], list | tuple):
+                raise KernelError(f"{source} must return a list for {spec.name}")
+            results[index] = list(results[index])
+    return results
+
+
+def _with_unknowns(meta: Meta) -> Meta:
+    if all(map(rules.known, meta.shape)):
+        return meta
+    return Meta([n if rules.known(n) else Unknown(n) for n in meta.shape], meta.dtype)
+
+
+def _public(meta: Meta) -> Meta:
+    if all(map(rules.known, meta.shape)):
+        return meta
+    return Meta([n.name if isinstance(n, Unknown) else n for n in meta.shape], meta.dtype)
+
+
+def _merged(alternatives: Sequence[Any]) -> Any:
+    """What holds of an output on every path through its rule."""
+    first = alternatives[0]
+    if isinstance(first, list):
+        if len({len(each) for each in alternatives}) == 1:
+            return [_merged(each) for each in zip(*alternatives, strict=True)]
+    elif len(alternatives) == 1:
+        return _public(first)
+    elif len({(each.ndim, each.dtype) for each in alternatives}) == 1:
+        sizes = zip(*(each.shape for each in alternatives), strict=True)
+        return _public(Meta(map(rules.common_size, sizes), first.dtype))
+    raise ShapeError("the result's rank, dtype or length depends on a size that is not known")

@@ -1,0 +1,195 @@
+"""An op at run time: it checks a call, selects a kernel, and keeps the plan for the next call."""
+
+import math
+import operator
+import sys
+import warnings
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from opsmith_runtime import backends, dtypes
+from opsmith_runtime.backends.protocol import Elementwise, Function
+from opsmith_runtime.dispatch import bodies, destinations, formulas, inference, keys
+from opsmith_runtime.dispatch import inputs as given
+from opsmith_runtime.dispatch.inference import Checked
+from opsmith_runtime.dispatch.inputs import Place
+from opsmith_runtime.errors import DeviceError, FallbackWarning, KernelError, OpError, ShapeError
+from opsmith_runtime.meta import Meta
+from opsmith_runtime.schema import Kernel, Schema
+
+# Plans are dropped, all at once, when they come to this many arrays; each counts for some more.
+_PLAN_BUDGET = 1 << 15
+_PLAN_WEIGHT = 64
+_MOST_SHORTCUTS = 8
+
+
+class Op:
+    """`call` and `infer` take the inputs, the attrs and, for `call`, `out`, all by position.
+
+    `result` is the named tuple of an op with several outputs.
+    """
+
+    def __init__(self, schema: Schema, result: Any = None) -> None:
+        self.schema = schema
+        self._pack: Function = result._make if result else operator.itemgetter(0)
+        self._plans: dict[Hashable, Function] = {}
+        self._weight = 0
+        self._shortcuts: set[Hashable] = set()
+        self._fallen_back: set[str] = set()
+        self._keyed = keys.keyed(schema, self._plans.get, self._first_call)
+        self.call = self._keyed
+
+    def infer(self, *arguments: Any) -> Any:
+        schema, count = self.schema, len(self.schema.inputs)
+        try:
+            inputs = [
+                given.admit(spec, value, _as_meta)
+                for spec, value in zip(schema.inputs, arguments[:count], strict=True)
+            ]
+            call = inference.check(schema, inputs, arguments[count:])
+            metas = inference.outputs(call)
+            _select(call, metas, [kernel.backend for kernel in schema.kernels])
+            return self._pack(metas)
+        except OpError as error:
+            error.blame(schema.name)
+            raise
+
+    def _first_call(self, key: Hashable, *arguments: Any) -> Any:
+        schema, count = self.schema, len(self.schema.inputs)
+        attrs, out = arguments[count:-1], arguments[-1]
+        try:
+            inputs = list(map(given.admit, schema.inputs, arguments))
+            admitted = destinations.admit(out)
+            if admitted is not out or not all(map(operator.is_, inputs, arguments)):
+                return destinations.restored(self._keyed(*inputs, *attrs, admitted), out)
+            plan, size = self._plan(inputs, attrs, out)
+            self._weight += _PLAN_WEIGHT + size
+            if self._weight > _PLAN_BUDGET:
+                self._plans.clear()
+                self._weight = _PLAN_WEIGHT + size
+            self._plans[key] = plan
+            return plan(out, *inputs)
+        except OpError as error:
+            error.blame(schema.name)
+            raise
+
+    def _plan(self, inputs: list[Any], attrs: Sequence[Any], out: Any) -> tuple[Function, int]:
+        """A plan, and the number of arrays that it knows of."""
+        schema = self.schema
+        call = inference.check(schema, inputs, attrs)
+        place = _place(call, attrs, out)
+        backend = place.backend
+        call.attrs.update({a.name: backend.name for a in schema.attrs if "device" in a.types})
+        metas = inference.outputs(call)
+        kernel = _select(call, metas, [backend.name, "cpu"])
+        if out is not None:
+            destinations.check(destinations.per_output(schema, out), metas)
+        output_bytes = sum(map(_bytes, destinations.arrays(metas)))
+
+        if kernel.is_formula and kernel.backend == backend.name:
+            program = inference.program_of(call, kernel)
+            if schema.rule and metas != (computed := inference.formula_outputs(call, program)):
+                raise KernelError(f"the formula gives {computed}, but {metas} was inferred")
+            plan, job = formulas.plan(call, program, backend, metas, out, self._pack)
+            if job and not schema.rule:
+                self._add_shortcut(place, job, [*inputs, *attrs])
+        else:
+            if kernel.backend == backend.name:
+                plan = bodies.plan(call, kernel, backend, metas, self._pack)
+            else:
+                plan = self._fallback(call, place)
+            if out is not None:
+                plan = destinations.copying(schema, backend, plan)
+        size = sum(1 for _ in destinations.arrays([inputs, metas]))
+        return backend.scope(plan, place.device, output_bytes), size
+
+    def _add_shortcut(self, place: Place, job: Elementwise, arguments: list[Any]) -> None:
+        """A shortcut skips the checks, so it serves only where they hold for any one shape."""
+        schema, count = self.schema, len(self.schema.inputs)
+        attrs = arguments[count:]
+        if not all(spec.in_formulas for spec in schema.attrs):
+            return
+        if not all(value is None or type(value) in (bool, int, float, str) for value in attrs):
+            return
+        if len({value.shape for value in arguments[:count] if value is not None}) != 1:
+            return
+        mark = (place.backend, job.program, *map(keys.describe_attr, attrs))
+        if mark in self._shortcuts:
+            return
+        if len(self._shortcuts) == _MOST_SHORTCUTS:
+            self._shortcuts.clear()
+            self.call = self._keyed
+        self._shortcuts.add(mark)
+        self.call = place.backend.shortcut(job, arguments, self.call)
+
+    def _fallback(self, call: Checked, place: Place) -> Function:
+        schema, backend = self.schema, place.backend
+        attrs = ["cpu" if "device" in a.types else call.attrs[a.name] for a in schema.attrs]
+
+        def to_host(spec: Any, value: Any) -> Any:
+            return value if given.is_scalar(value) else backend.to_host(value)
+
+        def from_host(result: Any) -> Any:
+            if isinstance(result, list | tuple):
+                return getattr(type(result), "_make", list)(map(from_host, result))
+            return backend.from_host(result)
+
+        def run(out: None, *inputs: Any) -> Any:
+            if backend.name not in self._fallen_back:
+                message = f"{schema.name} has no {backend.name} kernel for this dtype, and runs on"
+                warnings.warn(f"{message} the CPU", FallbackWarning, stacklevel=_caller_level())
+                self._fallen_back.add(backend.name)
+            return from_host(self._keyed(*given.mapped(schema, inputs, to_host), *attrs, None))
+
+        return run
+
+
+def _as_meta(name: str, value: Any) -> Any:
+    return value if isinstance(value, Meta) else given.as_array(name, value)
+
+
+def _place(call: Checked, attrs: Sequence[Any], out: Any) -> Place:
+    """Where a call runs: by its arrays, else by its `device`, else by its attrs' arrays."""
+    schema = call.schema
+    arrays = [(spec.name, value) for spec, value in given.each(schema, call.inputs)]
+    place = given.place_of(arrays + [("out", array) for array in destinations.arrays(out)])
+    device = next((call.attrs[a.name] for a in schema.attrs if "device" in a.types), None)
+    if place and device and place.backend.name != device:
+        raise DeviceError(f"device is {device!r}, but the arrays are on {place}")
+    if place or device or schema.inputs:
+        return place or Place(backends.named(device or "cpu"))
+    elsewhere = [
+        (spec.name, array)
+        for spec, value in zip(schema.attrs, attrs, strict=True)
+        for array in destinations.arrays(value)
+        if backends.owner(array) is not backends.named("cpu")
+    ]
+    return given.place_of(elsewhere) or Place(backends.named("cpu"))
+
+
+def _select(call: Checked, metas: list[Any], backend_names: Sequence[str]) -> Kernel:
+    """The kernel of the first backend that has one, for the inputs' layout if there is a choice."""
+    schema = call.schema
+    dtype = call.dtype or next((dtypes.name_of(m.dtype) for m in destinations.arrays(metas)), None)
+    flags = [getattr(value, "flags", None) for _, value in given.each(schema, call.inputs)]
+    layout = "contiguous" if all(each is None or each.c_contiguous for each in flags) else "any"
+    for name in backend_names:
+        fitting = [k for k in schema.kernels if k.backend == name and dtype in (None, *k.dtypes)]
+        if fitting:
+            return max(fitting, key=lambda kernel: kernel.layout == layout)
+    raise inference.no_kernel(schema, str(dtype))
+
+
+def _bytes(meta: Meta) -> int:
+    size: int = math.prod(n for n in meta.shape if isinstance(n, int)) * meta.dtype.itemsize
+    if size > sys.maxsize:
+        raise ShapeError(f"the result, {meta}, is larger than any array can be")
+    return size
+
+
+def _caller_level() -> int:
+    """The `stacklevel` of the code that called the op's public function."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("opsmith_runtime."):
+        frame, level = frame.f_back, level + 1
+    return level + 1

@@ -1,0 +1,37 @@
+"""The errors and the warning that an op can raise."""
+
+
+class OpError(Exception):
+    """Base of every error that an op raises."""
+
+    op: str | None = None
+
+    def blame(self, op: str) -> None:
+        """Put the op's name before the message. Rules and kernels raise without knowing it."""
+        if self.op != op:
+            self.op = op
+            self.args = (f"{op}: {self}",)
+
+
+class ShapeError(OpError, ValueError):
+    """The shapes of the arguments do not fit the op or each other."""
+
+
+class AttrError(OpError, ValueError):
+    """An attr, or `out`, has a value that the op does not take."""
+
+
+class DTypeError(OpError, TypeError):
+    """The op has no kernel for the dtype, or an argument is not an array of a usable kind."""
+
+
+class DeviceError(OpError, RuntimeError):
+    """A device is not available, or the arguments lie on different ones."""
+
+
+class KernelError(OpError, RuntimeError):
+    """A kernel or a rule failed, or returned something other than what the op declares."""
+
+
+class FallbackWarning(UserWarning):
+    """An op has no kernel for the inputs' device, and ran on the CPU instead."""

@@ -1,0 +1,275 @@
+"""Every function of the formula language: its type rule and its spelling for each target.
+
+`rule` says how the operands' common dtype, which must be of one of `kinds`, gives the result's:
+
+- `same`: it is the result's too;
+- `counting`: likewise, but bools are taken as int8;
+- `inexact`: bools and integers become the smallest float that holds them;
+- `ratio`: bools and integers become float64;
+- `real`: a complex operand gives a real result;
+- `compare`, `test`: the result is a bool, and `compare` is exact on any two integers;
+- `logical`: operands are taken as bools;
+- `choice`: the first operand is taken as a bool.
+
+A spelling is one text, or one for each of some kinds. `xp` names a NumPy and CuPy function, and
+`vector` one in `backends/cpu/vector/`, or in the C library. `c` is an expression for CUDA and its
+like, in which `{U}` is the unsigned type, at least 32 bits wide, in which integers wrap. Where a
+target has no spelling, it computes the `definition`. Names that start with `_` serve only those.
+"""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, TypeAlias
+
+Spelling: TypeAlias = str | Mapping[str, str] | None
+TargetName: TypeAlias = Literal["xp", "vector", "c"]
+
+
+class Primitive(NamedTuple):
+    name: str
+    params: str
+    rule: str
+    kinds: str
+    xp: Spelling = None
+    vector: Spelling = None
+    c: Spelling = None
+    definition: Spelling = None
+    # For a function that cannot be computed in float32 and then rounded.
+    on_halves: str | None = None
+
+    def spelling(self, target: TargetName | Literal["definition"], kind: str) -> str | None:
+        spelling: Spelling = getattr(self, target)
+        if spelling is None or isinstance(spelling, str):
+            return spelling
+        return next((text for kinds, text in spelling.items() if kind in kinds), None)
+
+
+def _math(name: str, home: str, params: str = "x", kinds: str = "fc", xp: str = "") -> Primitive:
+    """A function that C and NumPy both have."""
+    arguments = ", ".join(f"{{{param}}}" for param in params.split())
+    return Primitive(
+        name, params, "inexact", kinds, xp or name, f"{home}.{name}", f"{name}({arguments})"
+    )
+
+
+def _rounding(name: str, c_name: str) -> Primitive:
+    vector, c = {"f": f"llvm.{c_name}"}, {"f": f"{c_name}({{x}})"}
+    kinds = "biufc" if name == "round" else "biuf"
+    return Primitive(name, "x", "same", kinds, {"fc": c_name}, vector, c, definition="x")
+
+
+def _arithmetic(name: str, method: str, symbol: str, on_bools: str | None) -> Primitive:
+    c = {"f": f"{{x}} {symbol} {{y}}", "iu": f"({{U}}){{x}} {symbol} ({{U}}){{y}}"}
+    kinds = "biufc" if on_bools else "iufc"
+    return Primitive(name, "x y", "same", kinds, name, {"iuf": f"operator.{method}"}, c, on_bools)
+
+
+def _comparison(name: str, method: str, symbol: str, kinds: str = "biuf") -> Primitive:
+    c = f"{{x}} {symbol} {{y}}"
+    return Primitive(name, "x y", "compare", kinds, name, f"operator.{method}", c)
+
+
+def _bitwise(name: str, method: str, symbol: str) -> Primitive:
+    return Primitive(
+        name, "x y", "same", "biu", name, f"operator.{method}", f"{{x}} {symbol} {{y}}"
+    )
+
+
+def _defined(
+    name: str, params: str, rule: str, kinds: str, definition: Spelling, xp: Spelling = ""
+) -> Primitive:
+    """A function that compiled kernels build from others. NumPy's has the same name by default."""
+    return Primitive(name, params, rule, kinds, name if xp == "" else xp, definition=definition)
+
+
+_FLOAT_FLOOR_DIVIDE = """
+rest = _fmod(x, y)
+ratio = (x - rest) / y - ((rest != 0) & ((y < 0) != (rest < 0)))
+whole = floor(ratio) + (ratio - floor(ratio) > 0.5)
+out = where(y == 0, x / y, where(ratio == 0, copysign(0, x / y), whole))
+"""
+# The processor traps on a zero divisor, and on the least integer over -1.
+_SIGNED_FLOOR_DIVIDE = """
+safe = where((y == 0) | (y == -1), 1, y)
+ratio = _quotient(x, safe)
+rest = x - ratio * safe
+out = where(y == 0, 0, where(y == -1, -x, ratio - ((rest != 0) & ((rest < 0) != (y < 0)))))
+"""
+_FLOAT_REMAINDER = """
+rest = _fmod(x, y)
+out = where(rest == 0, copysign(0, y), where((y < 0) != (rest < 0), rest + y, rest))
+"""
+# Five eighths of the relative spacing rounds to the neighbour, on either side of a power of two.
+_HALF_NEXTAFTER = """
+step = maximum(abs(x) * (0.625 * eps), tiny)
+moved = where(isinf(x), copysign(huge, x), where(y > x, x + step, x - step))
+moved = where(moved == 0, copysign(0, x), moved)
+out = astype(where((x < y) | (x > y), moved, where(x == y, y, nan)), dtype)
+"""
+_SIGNED_POW = "where(y >= 0, _power(x, y), where(abs(x) == 1, _power(x, y & 1), 0))"
+_SHIFT_FITS = "(y >= 0) & (y < _width(x))"
+_SIGMOID = "where(real(x) < 0, exp(x) / (1 + exp(x)), 1 / (1 + exp(-x)))"
+
+_TABLE = [
+    _arithmetic("add", "add", "+", on_bools="x | y"),
+    _arithmetic("subtract", "sub", "-", on_bools=None),
+    _arithmetic("multiply", "mul", "*", on_bools="x & y"),
+    Primitive("divide", "x y", "ratio", "fc", "divide", "operator.truediv", "{x} / {y}"),
+    Primitive(
+        "negative",
+        "x",
+        "same",
+        "iufc",
+        "negative",
+        "operator.neg",
+        {"f": "-{x}", "iu": "0 - ({U}){x}"},
+    ),
+    _defined("positive", "x", "same", "iufc", "x"),
+    _defined("square", "x", "counting", "iufc", "x * x"),
+    _defined("reciprocal", "x", "ratio", "fc", "1 / x"),
+    Primitive(
+        "abs",
+        "x",
+        "real",
+        "biufc",
+        "abs",
+        {"f": "llvm.fabs"},
+        {"f": "fabs({x})"},
+        {"i": "where(x < 0, -x, x)", "bu": "x"},
+    ),
+    _defined(
+        "sign",
+        "x",
+        "same",
+        "iufc",
+        {"if": "where(x > 0, 1, where(x < 0, -1, abs(x)))", "u": "minimum(x, 1)"},
+    ),
+    _defined(
+        "floor_divide",
+        "x y",
+        "counting",
+        "iuf",
+        {
+            "f": _FLOAT_FLOOR_DIVIDE,
+            "i": _SIGNED_FLOOR_DIVIDE,
+            "u": "where(y == 0, 0, _quotient(x, maximum(y, 1)))",
+        },
+    ),
+    _defined(
+        "remainder",
+        "x y",
+        "counting",
+        "iuf",
+        {"f": _FLOAT_REMAINDER, "iu": "where(y == 0, 0, x - x // y * y)"},
+    ),
+    Primitive(
+        "pow",
+        "x y",
+        "counting",
+        "iufc",
+        {"fc": "power"},
+        {"f": "power.pow"},
+        {"f": "pow({x}, {y})"},
+        {"i": _SIGNED_POW, "u": "_power(x, y)"},
+    ),
+    _defined("maximum", "x y", "same", "biuf", "where((x > y) | isnan(x), x, y)"),
+    _defined("minimum", "x y", "same", "biuf", "where((x < y) | isnan(x), x, y)"),
+    _defined("clip", "x min max", "same", "biuf", "minimum(maximum(x, min), max)", xp=None),
+    Primitive("where", "c x y", "choice", "biufc", "where", "basic.where", "{c} ? {x} : {y}"),
+    _rounding("floor", "floor"),
+    _rounding("ceil", "ceil"),
+    _rounding("trunc", "trunc"),
+    _rounding("round", "rint"),
+    _comparison("less", "lt", "<"),
+    _comparison("less_equal", "le", "<="),
+    _comparison("greater", "gt", ">"),
+    _comparison("greater_equal", "ge", ">="),
+    _comparison("equal", "eq", "==", "biufc"),
+    _comparison("not_equal", "ne", "!=", "biufc"),
+    _defined("isnan", "x", "test", "biufc", "x != x"),
+    _defined("isinf", "x", "test", "biufc", {"f": "abs(x) == inf", "biu": "x != x"}),
+    _defined("isfinite", "x", "test", "biufc", {"f": "abs(x) < inf", "biu": "x == x"}),
+    _defined("signbit", "x", "test", "biuf", {"f": "copysign(1, x) < 0", "biu": "x < 0"}),
+    _bitwise("bitwise_and", "and_", "&"),
+    _bitwise("bitwise_or", "or_", "|"),
+    _bitwise("bitwise_xor", "xor", "^"),
+    Primitive(
+        "bitwise_invert",
+        "x",
+        "same",
+        "biu",
+        "invert",
+        "operator.invert",
+        {"b": "!{x}", "iu": "~{x}"},
+    ),
+    _defined(
+        "bitwise_left_shift",
+        "x y",
+        "counting",
+        "iu",
+        f"where({_SHIFT_FITS}, _shift_left(x, y & (_width(x) - 1)), 0)",
+        xp="left_shift",
+    ),
+    _defined(
+        "bitwise_right_shift",
+        "x y",
+        "counting",
+        "iu",
+        {
+            "i": f"_shift_right(x, where({_SHIFT_FITS}, y, _width(x) - 1))",
+            "u": f"where({_SHIFT_FITS}, _shift_right(x, y & (_width(x) - 1)), 0)",
+        },
+        xp="right_shift",
+    ),
+    _defined("logical_and", "x y", "logical", "b", "x & y"),
+    _defined("logical_or", "x y", "logical", "b", "x | y"),
+    _defined("logical_xor", "x y", "logical", "b", "x ^ y"),
+    _defined("logical_not", "x", "logical", "b", "~x"),
+    _defined("real", "x", "real", "biufc", "x"),
+    _defined("imag", "x", "real", "iufc", "0", xp={"c": "imag"}),
+    _defined("conj", "x", "same", "biufc", "x", xp={"c": "conj"}),
+    _math("sqrt", "llvm"),
+    _defined("rsqrt", "x", "inexact", "fc", "1 / sqrt(x)", xp=None),
+    _math("exp", "exponential"),
+    _math("expm1", "exponential"),
+    _math("tanh", "exponential"),
+    _math("sinh", "libm"),
+    _math("cosh", "libm"),
+    _math("log", "logarithm"),
+    _math("log1p", "logarithm"),
+    _math("log2", "logarithm"),
+    _math("log10", "logarithm"),
+    _math("sin", "trigonometric"),
+    _math("cos", "trigonometric"),
+    _math("tan", "libm"),
+    *[_math(f"a{name}", "libm", xp=f"arc{name}") for name in ("sin", "cos", "tan")],
+    *[_math(f"a{name}", "libm", xp=f"arc{name}") for name in ("sinh", "cosh", "tanh")],
+    _math("atan2", "libm", "x y", "f", xp="arctan2"),
+    _math("hypot", "libm", "x y", "f"),
+    _math("nextafter", "libm", "x y", "f")._replace(on_halves=_HALF_NEXTAFTER),
+    _math("copysign", "llvm", "x y", "f"),
+    _math("erf", "error_function", kinds="f")._replace(xp=None),
+    _math("erfc", "error_function", kinds="f")._replace(xp=None),
+    Primitive("sigmoid", "x", "inexact", "fc", vector="exponential.sigmoid", definition=_SIGMOID),
+    Primitive(
+        "softplus",
+        "x",
+        "inexact",
+        "f",
+        vector="logarithm.softplus",
+        definition="maximum(x, 0) + log1p(exp(-abs(x)))",
+    ),
+    _defined(
+        "logaddexp",
+        "x y",
+        "inexact",
+        "f",
+        "where(x == y, x + log(2), maximum(x, y) + softplus(-abs(x - y)))",
+    ),
+    Primitive("_fmod", "x y", "same", "f", "fmod", "libm.fmod", "fmod({x}, {y})"),
+    Primitive("_quotient", "x y", "same", "iu", None, "basic.quotient", "{x} / {y}"),
+    Primitive("_power", "x y", "same", "iu", "power", "basic.power", "integer_power({x}, {y})"),
+    Primitive("_shift_left", "x y", "same", "iu", None, "operator.lshift", "({U}){x} << {y}"),
+    Primitive("_shift_right", "x y", "same", "iu", None, "operator.rshift", "{x} >> {y}"),
+]
+
+PRIMITIVES = {primitive.name: primitive for primitive in _TABLE}

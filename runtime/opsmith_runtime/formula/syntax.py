@@ -1,0 +1,102 @@
+"""A formula's text as a Python syntax tree, checked to use only what the language has."""
+
+import ast
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+from math import inf, nan, pi
+
+from opsmith_runtime.formula.primitives import PRIMITIVES
+
+CONSTANTS = {"pi": pi, "inf": inf, "nan": nan}
+
+OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.Pow: "pow",
+    ast.LShift: "bitwise_left_shift",
+    ast.RShift: "bitwise_right_shift",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.Invert: "bitwise_invert",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+    ast.Not: "logical_not",
+    ast.And: "logical_and",
+    ast.Or: "logical_or",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+}
+
+# The number of arguments of each function that a spec can call.
+FUNCTIONS = {
+    "astype": 2,
+    **{name: len(p.params.split()) for name, p in PRIMITIVES.items() if not name.startswith("_")},
+}
+
+MAX_DEPTH = 200
+
+_STRUCTURE = (
+    *(ast.Module, ast.Assign, ast.AugAssign, ast.Expr, ast.If, ast.IfExp, ast.Call, ast.Name),
+    *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Constant, ast.Is, ast.IsNot),
+    *(ast.Load, ast.Store),
+)
+
+
+class FormulaError(Exception):
+    """A mistake in a formula. `line` counts from 1 and `column` from 0, in UTF-8 bytes."""
+
+    def __init__(
+        self, message: str, at: ast.AST | None, word: str = "", known: Collection[str] = ()
+    ) -> None:
+        super().__init__(message)
+        self.line: int = getattr(at, "lineno", 1)
+        self.column: int = getattr(at, "col_offset", 0)
+        self.word, self.known = word, known
+
+
+@lru_cache(maxsize=1024)
+def parse(source: str) -> Sequence[ast.stmt]:
+    return ast.parse(source).body
+
+
+def check(statements: Sequence[ast.stmt], parameters: Collection[str]) -> None:
+    """Refuse foreign syntax and unknown names, also in branches that few calls take."""
+    tree = ast.Module(list(statements), [])
+    assigned = {
+        node.id
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    }
+    values = {*parameters, *assigned, *CONSTANTS}
+    pending: list[tuple[ast.AST, ast.AST, int]] = [(tree, tree, 0)]
+    while pending:
+        node, place, depth = pending.pop()
+        place = node if hasattr(node, "lineno") else place
+        if depth > MAX_DEPTH:
+            raise FormulaError(f"nested over {MAX_DEPTH} deep; name some of its parts", place)
+        if not isinstance(node, _STRUCTURE) and type(node) not in OPERATORS:
+            raise FormulaError(f"a formula cannot use this syntax ({type(node).__name__})", place)
+        children = list(ast.iter_child_nodes(node))
+        if isinstance(node, ast.Call):
+            _check_call(node)
+            children.remove(node.func)
+        elif isinstance(node, ast.Name) and node.id not in values:
+            raise FormulaError(f"unknown name {node.id!r}", node, node.id, values)
+        pending.extend((child, place, depth + 1) for child in reversed(children))
+
+
+def _check_call(call: ast.Call) -> None:
+    name = ast.unparse(call.func)
+    if name not in FUNCTIONS:
+        raise FormulaError(f"unknown function {name!r}", call, name.split(".")[-1], FUNCTIONS)
+    if call.keywords or len(call.args) != FUNCTIONS[name]:
+        raise FormulaError(f"{name} takes {FUNCTIONS[name]} argument(s), by position", call)

@@ -1,0 +1,251 @@
+"""Typed arithmetic on nodes: NumPy 2's promotion, with literals and attrs that never widen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from opsmith_runtime import dtypes
+from opsmith_runtime.dtypes import HALVES, KIND
+from opsmith_runtime.formula import host
+from opsmith_runtime.formula.graph import HOST, Graph, Node
+from opsmith_runtime.formula.primitives import PRIMITIVES, Primitive
+
+_REAL_PART = {"complex64": "float32", "complex128": "float64"}
+_HALF_LIMITS = {
+    "float16": {"eps": 2.0**-10, "tiny": 2.0**-24, "huge": (2 - 2.0**-10) * 2.0**15},
+    "bfloat16": {"eps": 2.0**-7, "tiny": 2.0**-133, "huge": (2 - 2.0**-7) * 2.0**127},
+}
+
+Trace: TypeAlias = Callable[["Algebra", str, dict[str, Any], list[str]], list["Term"]]
+
+
+class TermError(Exception):
+    """An operation does not take its operands. The caller knows where it stands in the source."""
+
+
+class Term(NamedTuple):
+    """A node with the dtype that promotion sees. A half float's node is a float32.
+
+    A weak term has only a kind, given as Python's default dtype for it. `exact` is an integer
+    input as it was before promotion, for comparisons.
+    """
+
+    node: Node
+    dtype: str
+    weak: bool = False
+    exact: Term | None = None
+
+    @property
+    def constant(self) -> Any:
+        """Its value, if that is known at compile time, or else None."""
+        return self.node.value if self.node.op == "const" and self.node.dtype == HOST else None
+
+
+def register(dtype: str) -> str:
+    """The dtype in which `dtype` is computed."""
+    return "float32" if dtype in HALVES else dtype
+
+
+class Algebra:
+    """Builds the terms of one program. `dtype` is the one that selected the kernel."""
+
+    def __init__(self, graph: Graph, dtype: str, trace: Trace) -> None:
+        self.graph, self.dtype, self._trace = graph, dtype, trace
+
+    def define(
+        self, primitive: Primitive, source: str | None, terms: Sequence[Term], **more: Any
+    ) -> Term:
+        """A primitive by one of its definitions."""
+        assert source is not None, f"{primitive.name} lacks a spelling"
+        scope = dict(zip(primitive.params.split(), terms, strict=True))
+        return self._trace(self, source, scope | more, ["out"])[0]
+
+    def number(self, value: complex) -> Term:
+        node = self.graph.node("const", HOST, value=value)
+        return Term(node, dtypes.PYTHON_DEFAULT[type(value)], weak=True)
+
+    def attr(self, name: str, dtype: str) -> Term:
+        return Term(self.graph.node("attr", HOST, value=name), dtype, weak=True)
+
+    def stored(self, node: Node) -> Term:
+        """The term for a value as it is in memory."""
+        return Term(self._cast(node, register(node.dtype)), node.dtype)
+
+    def apply(self, name: str, *terms: Term) -> Term:
+        primitive = PRIMITIVES[name]
+        if name == "where" and terms[0].constant is not None:
+            return self._settled_choice(*terms)
+        if primitive.rule == "compare":
+            terms = tuple(term.exact or term for term in terms)
+            if all(KIND[term.dtype] in "iu" for term in terms) and not _on_host(terms):
+                return self._compare_integers(name, *terms)
+        if name == "pow" and not _on_host(terms):
+            product = self._small_power(*terms)
+            if product is not None:
+                return product
+        return self._typed(primitive, terms)
+
+    def _typed(self, primitive: Primitive, terms: Sequence[Term]) -> Term:
+        conditions = 1 if primitive.rule == "choice" else 0
+        dtype, weak = self._operand_dtype(primitive, terms[conditions:])
+        result = {"compare": "bool", "test": "bool", "real": _REAL_PART.get(dtype, dtype)}.get(
+            primitive.rule, dtype
+        )
+        if _on_host(terms):
+            return self._on_host(primitive, dtype, result, terms)
+        computed = self._carrier(dtype) if weak else register(dtype)
+        args = [self.coerce(term, "bool") for term in terms[:conditions]]
+        args += [self.coerce(term, computed) for term in terms[conditions:]]
+        if primitive.on_halves and dtype in HALVES:
+            limits = {name: self.number(value) for name, value in _HALF_LIMITS[dtype].items()}
+            operands = [Term(arg, dtype) for arg in args]
+            return self.define(primitive, primitive.on_halves, operands, dtype=dtype, **limits)
+        if result != dtype:
+            computed = "bool" if result == "bool" else _REAL_PART[computed]
+        return Term(
+            self.graph.node(primitive.name, computed, *args), result, weak and result != "bool"
+        )
+
+    def _operand_dtype(self, primitive: Primitive, terms: Sequence[Term]) -> tuple[str, bool]:
+        if primitive.rule == "logical":
+            return "bool", False
+        strong = [term.dtype for term in terms if not term.weak]
+        dtype = dtypes.promote(strong, [term.dtype for term in terms if term.weak])
+        # Where only a literal makes the result a float, it has no width of its own yet.
+        weak = not strong or (KIND[dtype] != "c" and dtype != dtypes.promote(strong))
+        if KIND[dtype] in "biu":
+            if primitive.rule == "ratio" or (primitive.rule == "inexact" and weak):
+                dtype = "float64"
+            elif primitive.rule == "inexact":
+                dtype = dtypes.promote([dtype, "float16"])
+            elif dtype == "bool" and primitive.rule == "counting":
+                dtype = "int64" if weak else "int8"
+        if KIND[dtype] not in primitive.kinds:
+            raise TermError(f"{primitive.name} does not take {dtype}")
+        return dtype, weak
+
+    def _carrier(self, weak: str) -> str:
+        """The dtype in which a weak value that varies by element is computed."""
+        if KIND[weak] in "fc" and KIND[self.dtype] in "fc":
+            real = register(_REAL_PART.get(self.dtype, self.dtype))
+            return dtypes.promote([real], [weak])
+        return weak
+
+    def _on_host(
+        self, primitive: Primitive, dtype: str, result: str, terms: Sequence[Term]
+    ) -> Term:
+        if primitive.name == "pow" and dtype == "int64":
+            exponent = terms[1].constant
+            if exponent is None or exponent < 0:  # As in Python, `2 ** -n` is a float.
+                dtype = result = "float64"
+        if not host.can_fold(primitive.name, KIND[dtype]):
+            return self.define(primitive, primitive.spelling("definition", KIND[dtype]), terms)
+        if all(term.constant is not None for term in terms):
+            try:
+                return self.number(host.fold(primitive.name, dtype, [t.constant for t in terms]))
+            except (ArithmeticError, ValueError) as error:
+                raise TermError(str(error)) from None
+        node = self.graph.node(primitive.name, HOST, *(t.node for t in terms), value=dtype)
+        return Term(node, result, weak=True)
+
+    def _settled_choice(self, condition: Term, a: Term, b: Term) -> Term:
+        if _on_host((a, b)):
+            return self._typed(PRIMITIVES["where"], (condition, a, b))
+        dtype, weak = self._operand_dtype(PRIMITIVES["where"], (a, b))
+        computed = self._carrier(dtype) if weak else register(dtype)
+        return Term(self.coerce(a if condition.constant else b, computed), dtype, weak)
+
+    def _small_power(self, base: Term, exponent: Term) -> Term | None:
+        """A power as products or a root, where that is within the error of `pow` itself."""
+        if exponent.constant not in (-1, 0.5, 1, 2, 3, 4):
+            return None
+        dtype, weak = self._operand_dtype(PRIMITIVES["pow"], (base, exponent))
+        x = Term(self.coerce(base, self._carrier(dtype) if weak else register(dtype)), dtype, weak)
+        if exponent.constant in (-1, 0.5):
+            name = "sqrt" if exponent.constant == 0.5 else "reciprocal"
+            return self.apply(name, x) if KIND[dtype] in "fc" else None
+        if exponent.constant == 1:
+            return x
+        square = self.apply("multiply", x, x)
+        if exponent.constant == 2:
+            return square
+        return self.apply("multiply", square, x if exponent.constant == 3 else square)
+
+    def _compare_integers(self, name: str, *terms: Term) -> Term:
+        a, b = (self._sized(term, other) for term, other in (terms, terms[::-1]))
+        if KIND[dtypes.promote([a.dtype, b.dtype])] != "f" or "f" in KIND[a.dtype] + KIND[b.dtype]:
+            return self._typed(PRIMITIVES[name], (a, b))
+        # No integer type holds both, and float64 would round them.
+        signed, if_negative = (a, (-1, 0)) if KIND[a.dtype] == "i" else (b, (0, -1))
+        return self.apply(
+            "where",
+            self.apply("less", signed, self.number(0)),
+            self.apply(name, *map(self.number, if_negative)),
+            self.apply(name, self.astype(a, "uint64"), self.astype(b, "uint64")),
+        )
+
+    def _sized(self, term: Term, beside: Term) -> Term:
+        """A weak integer in a dtype that holds it, or that at least orders it rightly."""
+        if not term.weak:
+            return term
+        value, dtype = term.constant, "int64"
+        if value is not None:
+            fitting = [d for d in (beside.dtype, "int64", "uint64") if dtypes.fits(value, d)]
+            dtype = fitting[0] if fitting else "float64"
+            term = term if fitting else self.number(float("inf") if value > 0 else float("-inf"))
+        return Term(self.coerce(term, dtype), dtype)
+
+    def astype(self, term: Term, dtype: str) -> Term:
+        """An explicit conversion. A float that an integer cannot hold saturates; NaN gives 0."""
+        if dtype in HALVES:
+            return self.stored(self.to_storage(term, dtype))
+        if KIND[term.dtype] == "c" and KIND[dtype] not in "bc":
+            raise TermError(f"{term.dtype} as {dtype} would lose the imaginary part; use real()")
+        if KIND[term.dtype] != "f" or KIND[dtype] not in "iu":
+            return Term(self.coerce(term, dtype), dtype)
+        if term.node.dtype == HOST:
+            term = Term(self.coerce(term, "float64"), "float64")
+        low, high = dtypes.integer_range(dtype)
+        above = self.apply("greater_equal", term, self.number(float(high + 1)))
+        below = self.apply("less", term, self.number(float(low)))
+        outside = self.apply("logical_or", above, below)
+        outside = self.apply("logical_or", outside, self.apply("isnan", term))
+        safe = self.apply("where", outside, self.number(0), term)
+        whole = Term(self._cast(safe.node, dtype), dtype)
+        whole = self.apply("where", below, self.number(low), whole)
+        return self.apply("where", above, self.number(high), whole)
+
+    def to_storage(self, term: Term, dtype: str) -> Node:
+        """The node to write to an array of `dtype`."""
+        if dtype not in HALVES:
+            return self.astype(term, dtype).node
+        if term.node.op == "cast" and term.node.args[0].dtype == dtype:
+            return term.node.args[0]
+        source = "float32" if term.node.dtype == "float32" else "float64"
+        return self._cast(self.astype(term, source).node, dtype)
+
+    def output_dtype(self, term: Term) -> str:
+        """The dtype of an output that names none."""
+        if not term.weak:
+            return term.dtype
+        inexact = KIND[term.dtype] in "fc" and KIND[self.dtype] in "fc"
+        return dtypes.promote([self.dtype], [term.dtype]) if inexact else term.dtype
+
+    def coerce(self, term: Term, dtype: str) -> Node:
+        """A term's node in a dtype that promotion chose."""
+        if term.node.dtype != HOST:
+            return self._cast(term.node, dtype)
+        if term.constant is None:
+            return self.graph.node("param", dtype, value=term.node)
+        try:
+            return self.graph.node("const", dtype, value=host.convert(term.constant, dtype))
+        except OverflowError as error:
+            raise TermError(str(error)) from None
+
+    def _cast(self, node: Node, dtype: str) -> Node:
+        return node if node.dtype == dtype else self.graph.node("cast", dtype, node)
+
+
+def _on_host(terms: Sequence[Term]) -> bool:
+    return all(term.node.dtype == HOST for term in terms)

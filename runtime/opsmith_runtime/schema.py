@@ -1,0 +1,89 @@
+"""What the runtime knows of an op. Generated code builds these records from a spec."""
+
+from typing import Any, NamedTuple
+
+
+class _Required:
+    def __repr__(self) -> str:
+        return "REQUIRED"
+
+
+REQUIRED: Any = _Required()
+
+# The most inputs and outputs, together, of one compiled kernel.
+MAX_OPERANDS = 60
+
+_FORMULA_ATTR_TYPES = {"bool", "int", "float", "scalar", "str", "dtype"}
+
+
+class Input(NamedTuple):
+    """An array argument. One with `dtypes` of its own takes no part in promotion."""
+
+    name: str
+    list: bool = False
+    optional: bool = False
+    dtypes: tuple[str, ...] | None = None
+    domain: tuple[float, float] | None = None
+
+
+class Attr(NamedTuple):
+    """An argument that is not an array. It has the first of `types` that takes its value."""
+
+    name: str
+    types: tuple[str, ...]
+    default: Any = REQUIRED
+    min: float | None = None
+    max: float | None = None
+    choices: tuple[Any, ...] | None = None
+    new_axes: int = 0
+
+    @property
+    def in_formulas(self) -> bool:
+        return _FORMULA_ATTR_TYPES.issuperset(self.types)
+
+
+class Output(NamedTuple):
+    name: str
+    list: bool = False
+    view_of: str | None = None
+    dtype: str | None = None
+
+
+class Formula(NamedTuple):
+    """A kernel in the formula language."""
+
+    source: str
+
+
+class KernelKey(NamedTuple):
+    backend: str
+    layout: str
+    dtype: str
+
+
+class Kernel(NamedTuple):
+    """Where the kernel for some keys is: `kernel` in `module`, a `Formula` or a function."""
+
+    backend: str
+    layout: str
+    dtypes: tuple[str, ...]
+    module: str
+    is_formula: bool = False
+    # In place of the module, for an op that is made at run time.
+    inline: Formula | None = None
+
+
+class Schema(NamedTuple):
+    name: str
+    inputs: tuple[Input, ...] = ()
+    attrs: tuple[Attr, ...] = ()
+    outputs: tuple[Output, ...] = (Output("out"),)
+    kernels: tuple[Kernel, ...] = ()
+    aliases: tuple[str, ...] = ()
+    align: str | None = None
+    promote: str | None = None
+    # The module whose `infer_meta` is the op's rule.
+    rule: str | None = None
+
+    def keys(self) -> list[KernelKey]:
+        return [KernelKey(k.backend, k.layout, dtype) for k in self.kernels for dtype in k.dtypes]

@@ -1,0 +1,33 @@
+"""How many threads a CPU kernel may use."""
+
+import ctypes
+import operator
+import os
+
+MAX_THREADS = 256
+
+
+def set_num_threads(count: int) -> None:
+    """Let CPU kernels use up to `count` threads, the caller's included. Results do not change."""
+    if not 1 <= operator.index(count) <= MAX_THREADS:
+        raise ValueError(f"the number of threads must be from 1 to {MAX_THREADS}, not {count}")
+    wanted.value = count
+
+
+def get_num_threads() -> int:
+    """The most threads that a CPU kernel uses."""
+    return wanted.value
+
+
+def _initial() -> int:
+    setting = os.environ.get("OPSMITH_NUM_THREADS", "").strip()
+    if not setting:
+        affinity = getattr(os, "sched_getaffinity", None)
+        return min(len(affinity(0)) if affinity else os.cpu_count() or 1, MAX_THREADS)
+    if not setting.isdecimal() or not 1 <= int(setting) <= MAX_THREADS:
+        raise ValueError(f"OPSMITH_NUM_THREADS must be from 1 to {MAX_THREADS}, not {setting!r}")
+    return int(setting)
+
+
+# Native code reads this word.
+wanted = ctypes.c_int64(_initial())
