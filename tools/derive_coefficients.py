@@ -49,6 +49,12 @@ def expm1(terms: int) -> Fit:
     return Fit(lambda r: (mp.expm1(r) - r) / r**2, lambda r: r**2 / mp.exp(r), -edge, edge, terms)
 
 
+def expm1_for_erfc(terms: int) -> Fit:
+    """As EXPM1, for r widened by the range of ERFC's x * P(x) / Q(x)."""
+    narrow = expm1(terms)
+    return narrow._replace(start=narrow.start - 0.07, stop=narrow.stop + 0.125)
+
+
 def x_coth_x(terms: int) -> Fit:
     """x * coth(x) = 1 + x**2 * P(x**2), for |x| <= ln 2 / 4."""
     return _in_square(lambda x: x * mp.coth(x), mp.ln2 / 4 * 1.0001, terms)
@@ -83,25 +89,26 @@ def log_for_pow(terms: int) -> Fit:
 
 
 def erf(terms: int, stop: float) -> Fit:
-    """erf(x) = y / sqrt(pi / 4 + y**2) with y = x + x**3 * P(x**2), until erf rounds to 1."""
+    """erf(x) = y / sqrt(pi / 4 * k**2 + y**2), with y = k * x + x**3 * P(x**2) and k = 7 / 8."""
+    k = 7 / 8
 
-    def slope(x: Real) -> Real:
+    def damping(x: Real) -> Real:
         return 1 - mp.erf(x) ** 2
 
-    fit = _in_square(lambda x: mp.erf(x) * mp.sqrt(mp.pi / 4 / slope(x)) / x, stop, terms)
-    return fit._replace(weight=lambda z: fit.weight(z) * slope(mp.sqrt(z)))
+    fit = _in_square(lambda x: k * mp.erf(x) * mp.sqrt(mp.pi / 4 / damping(x)) / x, stop, terms, k)
+    return fit._replace(weight=lambda z: fit.weight(z) * damping(mp.sqrt(z)))
 
 
 def erfc(terms: int, denominator_terms: int, stop: float) -> Fit:
-    """erfc(x) = exp(x * P(x) / Q(x) - x**2) / (1 + 1.75 * x), from 0 until erfc rounds to 0."""
+    """erfc(x) = exp(x * P(x) / Q(x) - x**2) / (1 + 1.625 * x), from 0 until erfc rounds to 0."""
 
     def curve(x: Real) -> Real:
-        return (mp.log(mp.erfc(x) * (1 + 1.75 * x)) + x**2) / x
+        return (mp.log(mp.erfc(x) * (1 + 1.625 * x)) + x**2) / x
 
     return Fit(curve, lambda x: x, 0, stop, terms, denominator_terms)
 
 
-def _in_square(even: Curve, edge: Real, terms: int, at_zero: int = 1) -> Fit:
+def _in_square(even: Curve, edge: Real, terms: int, at_zero: float = 1) -> Fit:
     """even(x) = at_zero + z * P(z), with z = x**2."""
     return Fit(
         lambda z: (even(mp.sqrt(z)) - at_zero) / z,
@@ -116,14 +123,15 @@ def _in_square(even: Curve, edge: Real, terms: int, at_zero: int = 1) -> Fit:
 FITS: dict[Callable[..., Fit], tuple[tuple[float, ...], tuple[float, ...]]] = {
     exp: ((5,), (11,)),
     expm1: ((5,), (10,)),
+    expm1_for_erfc: ((5,), (11,)),
     x_coth_x: ((2,), (5,)),
     x_cot_x: ((4,), (9,)),
     sin: ((4,), (8,)),
     log: ((3,), (7,)),
     log_to_two: ((4,), (10,)),
     log_for_pow: ((3,), (7,)),
-    erf: ((8, 3.9), (25, 5.9)),
-    erfc: ((5, 5, 10.1), (12, 12, 27.3)),
+    erf: ((8, 3.9), (27, 5.9)),
+    erfc: ((5, 5, 10.1), (11, 11, 27.3)),
 }
 
 
@@ -211,6 +219,11 @@ def tables() -> Iterator[str]:
         "LN2_PARTS",
         "ln 2. The first part is short enough that its product with any exponent is exact.",
         [parts(mp.ln2, 15, 24), parts(mp.ln2, 41, 53)],
+    )
+    yield table(
+        "LOG10_OF_2_PARTS",
+        "log10(2), in two parts that are both positive, so that they carry an infinity.",
+        [parts(mp.log10(2), 12, 24), parts(mp.log10(2), 42, 53)],
     )
     yield table("PI_PARTS", "pi.", [parts(mp.pi, *[bits] * 3) for bits in PRECISION.values()])
     for describe, arguments in FITS.items():

@@ -49,12 +49,18 @@ def expm1(x: Value) -> Value:
 
 
 def sigmoid(x: Value) -> Value:
-    """`1 / (1 + exp(-x))`, scaled above and below so that `exp` overflows only once it is 0."""
+    """`below / (below + above * 2**n)`, where `exp(r) = above / below` as in `tanh`."""
     bias = FORMATS[x.dtype].bias
     clamped = at_most(at_least(x, -(bias + 1 + HEADROOM) * LN2), (HEADROOM - 4) * LN2)
+    # Both sides of the fraction are shrunk, so that 2**n overflows only once the result is 0.
+    shrink = 2.0**-HEADROOM
     r, rounded = _reduce(-clamped, bias - HEADROOM)
-    one = 2.0**-HEADROOM
-    return one / fma(polynomial(r, _exp_series(x, precise=True)), power_of_two(rounded), one)
+    # The series of 2 * h * coth(h), for h = r / 2.
+    series = [c * shrink / 2 / 4**power for power, c in enumerate(X_COTH_X[x.dtype])]
+    square = r * r
+    below = fma(square, polynomial(square, series), fma(r, -shrink, 2 * shrink))
+    above = fma(below, 1 / shrink, r + r)
+    return below / fma(above, power_of_two(rounded), below)
 
 
 def tanh(x: Value) -> Value:
@@ -64,9 +70,12 @@ def tanh(x: Value) -> Value:
     n, rounded = nearest_multiple(magnitude, LN2 / 2, form.bias - 1)
     # One part of ln 2 is enough: the curve flattens faster than the error grows.
     h = fma(n, -LN2 / 2, magnitude)
-    c = polynomial(h * h, (1, *X_COTH_X[x.dtype]))
-    weight, total = power_of_two(rounded) - 0.5, c + h
-    return flip_sign(fma(weight, total, h) / fma(weight, total, c), sign_bit(x))
+    square, weight = h * h, power_of_two(rounded) - 0.5
+    series = polynomial(square, X_COTH_X[x.dtype])
+    # The leading 1 of c is added last, so that each side has only one full-sized rounding.
+    above = fma(weight, fma(square, series, h), h) + weight
+    below = above + fma(square, series, -h) + 1
+    return flip_sign(above / below, sign_bit(x))
 
 
 def sinh(x: Value) -> Value:

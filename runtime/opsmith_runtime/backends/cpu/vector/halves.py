@@ -52,7 +52,7 @@ def _narrow_float16(x: Value) -> Value:
 
 def _round_off(bits: Value, count: int) -> Value:
     """`bits >> count`, rounded to nearest even."""
-    return (bits + (2 ** (count - 1) - 1) + ((bits >> count) & 1)) >> count
+    return (bits + ((1 << (count - 1)) - 1) + ((bits >> count) & 1)) >> count
 
 
 def _round_to_odd(x: Value) -> Value:

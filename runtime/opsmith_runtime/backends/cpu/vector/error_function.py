@@ -1,0 +1,46 @@
+"""The error function and its complement, each by one formula over the whole line."""
+
+import math
+
+from opsmith_runtime.backends.cpu.llvm.values import Value, at_most, fma, intrinsic, where
+from opsmith_runtime.backends.cpu.vector.coefficients import (
+    ERF,
+    ERFC,
+    ERFC_DENOMINATOR,
+    EXPM1_FOR_ERFC,
+    LN2_PARTS,
+)
+from opsmith_runtime.backends.cpu.vector.exact import fused
+from opsmith_runtime.backends.cpu.vector.exponential import HEADROOM, LN2, nearest_multiple
+from opsmith_runtime.backends.cpu.vector.formats import FORMATS, flip_sign, power_of_two, sign_bit
+from opsmith_runtime.backends.cpu.vector.polynomial import polynomial
+
+_ERF_IS_ONE = {"float32": 4, "float64": 6}
+# With a slope of 1, the roundings of y, of the sum and of its root would all peak at once.
+_SLOPE = 7 / 8
+
+
+def erf(x: Value) -> Value:
+    """`y / sqrt(c + y**2)`, which levels off at 1 whatever the error in `y`."""
+    a = at_most(abs(x), _ERF_IS_ONE[x.dtype])
+    square = a * a
+    y = fused(a, _SLOPE, a * square * polynomial(square, ERF[x.dtype]))
+    return flip_sign(y / intrinsic("sqrt", fused(y, y, math.pi / 4 * _SLOPE**2)), sign_bit(x))
+
+
+def erfc(x: Value) -> Value:
+    """`exp(g - x**2) / (1 + 1.625 * x)` for `x >= 0`.
+
+    A plain ratio in place of `exp(g)` would save a division but miss 3 ULP. `g` is small, so its
+    rounding errors hardly show.
+    """
+    offset = FORMATS[x.dtype].bias + HEADROOM
+    a = at_most(abs(x), math.sqrt(offset * LN2))
+    g_over_a = polynomial(a, ERFC[x.dtype]) / polynomial(a, ERFC_DENOMINATOR[x.dtype])
+    # n does not wait for g, which widens the range of r.
+    n, rounded = nearest_multiple(a * a, -LN2, offset)
+    high, low = LN2_PARTS[x.dtype]
+    r = fma(g_over_a, a, n * -low) - fused(a, a, n * high)
+    factor = 2.0**-HEADROOM / fused(a, 1.625, 1)
+    tail = fused(factor, fused(r * r, polynomial(r, EXPM1_FOR_ERFC[x.dtype]), r), factor)
+    return abs(fma(tail, power_of_two(rounded), where(x < 0, x.like(-2), 0)))
