@@ -88,9 +88,8 @@ def log_for_pow(terms: int) -> Fit:
     )
 
 
-def erf(terms: int, stop: float) -> Fit:
-    """erf(x) = y / sqrt(pi / 4 * k**2 + y**2), with y = k * x + x**3 * P(x**2) and k = 7 / 8."""
-    k = 7 / 8
+def erf(terms: int, stop: float, k: float) -> Fit:
+    """erf(x) = y / sqrt(pi / 4 * k**2 + y**2); y = k * x + x**3 * P(x**2) and k = 1 or 7 / 8."""
 
     def damping(x: Real) -> Real:
         return 1 - mp.erf(x) ** 2
@@ -130,7 +129,7 @@ FITS: dict[Callable[..., Fit], tuple[tuple[float, ...], tuple[float, ...]]] = {
     log: ((3,), (7,)),
     log_to_two: ((4,), (10,)),
     log_for_pow: ((3,), (7,)),
-    erf: ((8, 3.9), (27, 5.9)),
+    erf: ((8, 3.9, 1), (27, 5.9, 7 / 8)),
     erfc: ((5, 5, 10.1), (11, 11, 27.3)),
 }
 

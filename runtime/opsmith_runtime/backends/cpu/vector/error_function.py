@@ -2,7 +2,7 @@
 
 import math
 
-from opsmith_runtime.backends.cpu.llvm.values import Value, at_most, fma, intrinsic, where
+from opsmith_runtime.backends.cpu.llvm.values import Value, at_least, at_most, fma, intrinsic, where
 from opsmith_runtime.backends.cpu.vector.coefficients import (
     ERF,
     ERFC,
@@ -15,17 +15,18 @@ from opsmith_runtime.backends.cpu.vector.exponential import HEADROOM, LN2, neare
 from opsmith_runtime.backends.cpu.vector.formats import FORMATS, flip_sign, power_of_two, sign_bit
 from opsmith_runtime.backends.cpu.vector.polynomial import polynomial
 
-_ERF_IS_ONE = {"float32": 4, "float64": 6}
-# With a slope of 1, the roundings of y, of the sum and of its root would all peak at once.
-_SLOPE = 7 / 8
-
 
 def erf(x: Value) -> Value:
-    """`y / sqrt(c + y**2)`, which levels off at 1 whatever the error in `y`."""
-    a = at_most(abs(x), _ERF_IS_ONE[x.dtype])
+    """`y / sqrt(c + y**2)`, which is odd and levels off at 1 whatever the error in `y`."""
+    if x.dtype == "float32":
+        x = at_most(at_least(x, -4), 4)
+        square = x * x
+        return _level_off(fma(x * square, polynomial(square, ERF[x.dtype]), x), 1)
+    # A slope of 1 is cheaper, but its roundings peak together, which float64 has no room for.
+    a, slope = at_most(abs(x), 6), 7 / 8
     square = a * a
-    y = fused(a, _SLOPE, a * square * polynomial(square, ERF[x.dtype]))
-    return flip_sign(y / intrinsic("sqrt", fused(y, y, math.pi / 4 * _SLOPE**2)), sign_bit(x))
+    y = fused(a, slope, a * square * polynomial(square, ERF[x.dtype]))
+    return flip_sign(_level_off(y, slope), sign_bit(x))
 
 
 def erfc(x: Value) -> Value:
@@ -44,3 +45,7 @@ def erfc(x: Value) -> Value:
     factor = 2.0**-HEADROOM / fused(a, 1.625, 1)
     tail = fused(factor, fused(r * r, polynomial(r, EXPM1_FOR_ERFC[x.dtype]), r), factor)
     return abs(fma(tail, power_of_two(rounded), where(x < 0, x.like(-2), 0)))
+
+
+def _level_off(y: Value, slope: float) -> Value:
+    return y / intrinsic("sqrt", fused(y, y, math.pi / 4 * slope**2))
