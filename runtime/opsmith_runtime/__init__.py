@@ -9,6 +9,7 @@ from opsmith_runtime.errors import (
     OpError,
     ShapeError,
 )
+from opsmith_runtime.exports import export_lazily
 
 __all__ = [
     "INTERFACE",
@@ -19,6 +20,7 @@ __all__ = [
     "KernelError",
     "OpError",
     "ShapeError",
+    "export_lazily",
     "require_interface",
 ]
 

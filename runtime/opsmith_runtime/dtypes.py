@@ -54,6 +54,15 @@ def expand(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(name for name in NAMES if name in chosen)
 
 
+def grouped(names: Iterable[str]) -> list[str]:
+    """The reverse of `expand`: a group's name wherever all of it is there."""
+    words = {name: name for name in names}
+    for group, members in GROUPS.items():
+        if words.keys() >= set(members):
+            words |= dict.fromkeys(members, group)
+    return list(dict.fromkeys(words.values()))
+
+
 @cache
 def named(name: str) -> np.dtype[Any]:
     """The NumPy dtype for one of `NAMES`."""
@@ -61,7 +70,7 @@ def named(name: str) -> np.dtype[Any]:
         import ml_dtypes
 
         return np.dtype(ml_dtypes.bfloat16)
-    return np.dtypes.StringDType() if name == "string" else np.dtype(name)
+    return np.dtype("T" if name == "string" else name)
 
 
 def name_of(dtype: np.dtype[Any]) -> str:
@@ -70,9 +79,9 @@ def name_of(dtype: np.dtype[Any]) -> str:
 
 
 @cache
-def _name_of_type(scalar_type: type) -> str:
+def _name_of_type(scalar_type: Any) -> str:
     # `dtype.name` runs Python code, and takes microseconds.
-    return np.dtype(scalar_type).name
+    return str(np.dtype(scalar_type).name)
 
 
 def parse(dtype: Any) -> str:

@@ -62,7 +62,7 @@ class KernelKey(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    """Where the kernel for some keys is: `kernel` in `module`, a `Formula` or a function."""
+    """Where the kernel for some keys is: `_kernel` in `module`, a `Formula` or a function."""
 
     backend: str
     layout: str
@@ -82,8 +82,11 @@ class Schema(NamedTuple):
     aliases: tuple[str, ...] = ()
     align: str | None = None
     promote: str | None = None
-    # The module whose `infer_meta` is the op's rule.
+    # The module whose `_infer_meta` is the op's rule.
     rule: str | None = None
 
-    def keys(self) -> list[KernelKey]:
+    def parameters(self) -> list[str]:
+        return [spec.name for spec in self.inputs] + [spec.name for spec in self.attrs]
+
+    def kernel_keys(self) -> list[KernelKey]:
         return [KernelKey(k.backend, k.layout, dtype) for k in self.kernels for dtype in k.dtypes]

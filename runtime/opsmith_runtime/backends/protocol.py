@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from opsmith_runtime.formula.graph import Program
+from opsmith_runtime.meta import Meta
 
 Array: TypeAlias = Any
 Function: TypeAlias = Callable[..., Any]
@@ -30,7 +31,7 @@ class Backend(ABC):
     """A kind of device. Its arrays have NumPy's `shape`, `dtype`, `strides` and `flags`."""
 
     name: str
-    array_type: type
+    array_type: Any
     xp: ModuleType
 
     def device_of(self, array: Array) -> Hashable:
@@ -80,3 +81,27 @@ class Backend(ABC):
 
     def assign(self, destination: Array, source: Array) -> None:
         destination[...] = source
+
+    def cut(self, x: Array, axis: int, pieces: Sequence[Meta]) -> list[Array]:
+        """See `blocks.cut`."""
+        return [part.copy() for part in parts(x, axis, pieces)]
+
+    def join(self, xs: Sequence[Array], axis: int, whole: Meta) -> Array:
+        """See `blocks.join`."""
+        if xs[0].ndim < len(whole.shape):
+            widen = (slice(None),) * axis + (None,)
+            xs = [x[widen] for x in xs]
+        return self.xp.concatenate(xs, axis)
+
+
+def parts(whole: Array, axis: int, pieces: Sequence[Any]) -> list[Array]:
+    """The views of `whole` that have the shapes of `pieces`, one after another along an axis."""
+    lead = (slice(None),) * axis
+    if pieces and len(pieces[0].shape) < whole.ndim:
+        return [whole[(*lead, index, ...)] for index in range(len(pieces))]
+    views, start = [], 0
+    for piece in pieces:
+        stop = start + piece.shape[axis]
+        views.append(whole[(*lead, slice(start, stop))] if axis else whole[start:stop])
+        start = stop
+    return views

@@ -23,7 +23,7 @@ def plan(
     """`pack` makes the op's result from a list of its outputs."""
     schema = call.schema
     try:
-        function = import_module(kernel.module).kernel
+        function = import_module(kernel.module)._kernel
     except Exception as error:
         raise KernelError(f"the setup of the {backend.name} kernel failed: {error!r}") from error
     body = partial(function, pack(metas), *call.attrs.values())

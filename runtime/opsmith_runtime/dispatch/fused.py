@@ -10,7 +10,7 @@ from opsmith_runtime.formula import syntax
 from opsmith_runtime.schema import Formula, Input, Kernel, Output, Schema
 
 
-def fused(source: str, *inputs: str, dtype: str | None = None) -> Function:
+def fused(source: str, *inputs: str, dtype: Any = None) -> Function:
     """An elementwise formula as a function of the named inputs, and of the keyword `out`.
 
     `dtype` is the result's, if it is not to be the formula's own.
@@ -20,7 +20,7 @@ def fused(source: str, *inputs: str, dtype: str | None = None) -> Function:
         Kernel(backend, "any", dtypes.GROUPS["all"], "", is_formula=True, inline=Formula(source))
         for backend in ("cpu", "gpu")
     )
-    outputs = (Output("out", dtype=dtype),)
+    outputs = (Output("out", dtype=None if dtype is None else dtypes.parse(dtype)),)
     op = Op(Schema(f"fused({source!r})", tuple(map(Input, inputs)), (), outputs, kernels))
 
     def function(*arrays: Any, out: Any = None) -> Any:

@@ -63,7 +63,7 @@ def no_kernel(schema: Schema, dtype: str) -> DTypeError:
 
 
 def formula_of(kernel: Kernel) -> Formula:
-    formula: Formula = kernel.inline or loading.load(kernel.module).kernel
+    formula: Formula = kernel.inline or loading.load(kernel.module)._kernel
     return formula
 
 
@@ -107,7 +107,7 @@ def outputs(call: Checked) -> list[Any]:
 def _run_rule(schema: Schema, metas: list[Any], attrs: dict[str, Any]) -> list[Any]:
     assert schema.rule is not None
     try:
-        result = import_module(schema.rule).infer_meta(*metas, *attrs.values())
+        result = import_module(schema.rule)._infer_meta(*metas, *attrs.values())
     except (OpError, MemoryError):
         raise
     except Exception as error:

@@ -1,6 +1,6 @@
 """The key under which a call's plan is kept."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -15,7 +15,7 @@ from opsmith_runtime.schema import Schema
 _LONGEST_ATTR = 4096
 
 
-def describe_input(value: Any) -> Hashable:
+def describe_input(value: Any) -> object:
     """All that a plan may assume of an input. For a strange one, a key that never recurs."""
     kind = type(value)
     if kind is ndarray:
@@ -33,7 +33,7 @@ def describe_input(value: Any) -> Hashable:
     return kind, backend.device_of(value), value.dtype, value.shape, value.strides
 
 
-def describe_list(values: Any) -> Hashable:
+def describe_list(values: Any) -> object:
     if type(values) is not list and type(values) is not tuple:
         return None if values is None else object()
     return tuple(
@@ -46,17 +46,17 @@ def describe_list(values: Any) -> Hashable:
     )
 
 
-def describe_out(out: Any) -> Hashable:
+def describe_out(out: Any) -> object:
     if type(out) is list or type(out) is tuple:
         return type(out), *map(describe_out, out)
     return describe_input(out)
 
 
-def describe_attr(value: Any) -> Hashable:
+def describe_attr(value: Any) -> object:
     """An attr's value, told apart from equal ones of other types, and 0.0 from -0.0."""
     kind = type(value)
     if kind is int or kind is str or value is None:
-        return value  # type: ignore[no-any-return]
+        return value
     if kind is float or kind is bool:
         return kind, value or repr(value)
     if kind is list or kind is tuple:

@@ -1,5 +1,6 @@
 """The backend protocol for NumPy. The compiler is loaded only when something needs it."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
@@ -7,26 +8,28 @@ from typing import Any
 import numpy as np
 
 from opsmith_runtime import loading
-from opsmith_runtime.backends.protocol import Array, Backend, Elementwise, Function
+from opsmith_runtime.backends.protocol import Array, Backend, Elementwise, Function, parts
+from opsmith_runtime.meta import Meta
 
 # From this size on, the C allocator hands freed memory back, and fresh pages cost a fault each.
 RECYCLED_BYTES = 1 << 21
+_THREADED_BYTES = 1 << 20
 
 
 class CpuBackend(Backend):
     name = "cpu"
-    array_type = np.ndarray
+    array_type: Any = np.ndarray
     xp = np
 
     def scope(self, run: Function, device: Hashable, output_bytes: int) -> Function:
-        return _launches().recycling(run) if output_bytes >= RECYCLED_BYTES else run  # type: ignore[no-any-return]
+        return _launches().recycling(run) if output_bytes >= RECYCLED_BYTES else run
 
     def allocator(
         self, shape: tuple[int, ...], dtype: np.dtype[Any], strides: tuple[int, ...]
     ) -> Callable[[], Array]:
         if 0 in shape or list(strides) == sorted(strides, reverse=True):
             return partial(np.empty, shape, dtype)
-        return partial(np.ndarray, shape, dtype, None, 0, strides)
+        return partial(self.array_type, shape, dtype, None, 0, strides)
 
     def from_host(self, array: np.ndarray[Any, Any]) -> Array:
         return array
@@ -42,6 +45,29 @@ class CpuBackend(Backend):
 
     def shortcut(self, job: Elementwise, arguments: Sequence[Any], miss: Function) -> Function:
         return _launches().shortcut(job, arguments, miss, RECYCLED_BYTES)  # type: ignore[no-any-return]
+
+    def cut(self, x: Array, axis: int, pieces: Sequence[Meta]) -> list[Array]:
+        if x.nbytes >= _THREADED_BYTES and x.dtype.kind != "T":
+            arrays = [np.empty(piece.shape, x.dtype) for piece in pieces]
+            _copies().exchange(x, arrays, axis, joins=False)
+            return arrays
+        are_rows = not axis and x.ndim > 1 and pieces and len(pieces[0].shape) < x.ndim
+        return list(map(np.ndarray.copy, x if are_rows else parts(x, axis, pieces)))
+
+    def join(self, xs: Sequence[Array], axis: int, whole: Meta) -> Array:
+        if math.prod(whole.shape) * xs[0].itemsize >= _THREADED_BYTES and whole.dtype.kind != "T":
+            result = np.empty(whole.shape, whole.dtype)
+            _copies().exchange(result, xs, axis, joins=True)
+            return result
+        if xs[0].ndim == len(whole.shape):
+            return np.concatenate(xs, axis)
+        return (
+            np.array(xs) if not axis and whole.dtype.kind != "T" else super().join(xs, axis, whole)
+        )
+
+
+def _copies() -> Any:
+    return loading.load("opsmith_runtime.backends.cpu.copies")
 
 
 def _launches() -> Any:

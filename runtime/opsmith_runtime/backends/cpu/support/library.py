@@ -4,13 +4,13 @@ from functools import cache
 
 from opsmith_runtime.backends.cpu.llvm.functions import Module
 from opsmith_runtime.backends.cpu.llvm.jit import link
-from opsmith_runtime.backends.cpu.support import cpython, entries, pool, recycler, tiles
+from opsmith_runtime.backends.cpu.support import cpython, entries, pieces, pool, recycler, tiles
 
-_EXPORTS = ("launch", "shortcut", "tile_task", "recycled_malloc", "recycled_free")
+_EXPORTS = ("launch", "shortcut", "tile_task", "pieces_task", "recycled_malloc", "recycled_free")
 
 
 def _emit(module: Module) -> None:
-    for part in (pool, entries, tiles, recycler):
+    for part in (pool, entries, tiles, pieces, recycler):
         part.emit(module)
 
 

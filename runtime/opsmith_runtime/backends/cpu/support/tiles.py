@@ -48,7 +48,7 @@ class _Operand(NamedTuple):
 class _Level(NamedTuple):
     """A loop over tiles, innermost first. Followed by each operand's stride."""
 
-    count: int
+    length: int
     rows_step: int
     columns_step: int
 
@@ -226,8 +226,8 @@ def _locate(
     with f.loop(0, tiling.levels) as number:
         words = tiling.operands + len(_Level._fields)
         level = Record(levels + number * words * WORD, _Level._fields)
-        position = rest.get() % level.count
-        rest.set(rest.get() / level.count)
+        position = rest.get() % level.length
+        rest.set(rest.get() / level.length)
         rows.set(rows.get() - position * level.rows_step)
         columns.set(columns.get() - position * level.columns_step)
         with f.loop(0, tiling.operands) as index:

@@ -7,7 +7,7 @@ __all__ = ["power", "quotient", "where"]
 
 
 def quotient(x: Value, y: Value) -> Value:
-    """Integer division toward zero. No processor has it on vectors, but a float holds small ones."""
+    """Integer division toward zero. Vectors have none, but a float holds small ones exactly."""
     exact = {1: "float32", 2: "float32", 4: "float64"}.get(itemsize(x.dtype))
     if exact is None or y.ref.startswith("splat"):  # By a constant, LLVM multiplies instead.
         return x / y

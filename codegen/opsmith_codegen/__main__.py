@@ -1,0 +1,3 @@
+from opsmith_codegen.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,58 @@
+"""An example must be a call that fits the op's signature, with a result that fits its outputs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from opsmith_codegen.problems import Problem, suggestion
+from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.model import Example
+from opsmith_runtime.testing.examples import as_array, named_outputs
+
+Path = tuple[str | int, ...]
+
+
+def check(declaration: Declaration) -> Iterator[Problem]:
+    for index, example in enumerate(declaration.op.examples):
+        path = ("examples", index)
+        yield from _arguments(declaration, example, path)
+        if ("out" in example.model_fields_set) == (example.raises is not None):
+            yield declaration.problem("an example has either `out` or `raises`", *path)
+        elif example.raises is None:
+            yield from _result(declaration, example.out, (*path, "out"))
+
+
+def _arguments(declaration: Declaration, example: Example, path: Path) -> Iterator[Problem]:
+    op, parameters = declaration.op, declaration.parameters
+    for name, value in example.args.items():
+        at = (*path, "args", name)
+        if name not in parameters:
+            message = f"{op.name} has no argument {name!r}{suggestion(name, parameters)}"
+            yield Problem(declaration.tree.key(*at), message)
+        elif name in op.inputs and not (value is None and op.inputs[name].optional):
+            yield from _arrays(declaration, value, op.inputs[name].list, at)
+    required = [name for name, spec in op.inputs.items() if not spec.optional]
+    required += [name for name, attr in op.attrs.items() if attr.required]
+    if missing := [name for name in required if name not in example.args]:
+        yield declaration.problem(f"the example lacks {', '.join(missing)}", *path, "args")
+
+
+def _result(declaration: Declaration, out: Any, path: Path) -> Iterator[Problem]:
+    outputs = declaration.op.outputs
+    try:
+        values = named_outputs(list(outputs), out)
+    except ValueError as error:
+        yield declaration.problem(str(error), *path)
+        return
+    for name, value in values.items():
+        yield from _arrays(declaration, value, outputs[name].list, (*path, name))
+
+
+def _arrays(declaration: Declaration, value: Any, is_list: bool, path: Path) -> Iterator[Problem]:
+    if is_list and not isinstance(value, list):
+        yield declaration.problem("expected a list of arrays", *path)
+        return
+    for index, item in enumerate(value) if is_list else [("", value)]:
+        try:
+            as_array(item)
+        except ValueError as error:
+            yield declaration.problem(str(error), *path, index)

@@ -1,0 +1,97 @@
+"""Keys must agree with each other."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from opsmith_codegen.problems import Problem, suggestion
+from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.model import Kernel
+from opsmith_runtime import OpError
+from opsmith_runtime.dispatch.attrs import convert
+from opsmith_runtime.schema import MAX_OPERANDS
+
+_ORDERED = {"int", "float", "axis", "axes", "scalar", "int_array", "float_array"}
+
+
+def check(declaration: Declaration) -> Iterator[Problem]:
+    for part in (_kernels, _formula_keys, _arrays, _attrs):
+        yield from part(declaration)
+
+
+def _kernels(declaration: Declaration) -> Iterator[Problem]:
+    op, tree = declaration.op, declaration.tree
+    records: dict[tuple[str, ...], Kernel] = {("backends", n): k for n, k in op.backends.items()}
+    for path, record in {(): op, **records}.items():
+        if record.formula is not None and record.body is not None:
+            yield Problem(tree.key(*path, "body"), "a kernel has a `formula` or a `body`, not both")
+    for path, record in records.items():
+        if all(each.formula is None and each.body is None for each in (op, record)):
+            yield Problem(tree.key(*path), f"{path[-1]} needs a `formula` or a `body`")
+        elif op.dtypes is None and record.dtypes is None:
+            yield Problem(tree.key(*path), f"{path[-1]} needs `dtypes`")
+    if not records and op.formula is None and op.body is None:
+        yield declaration.problem(f"{op.name} needs a `formula` or a `body`")
+    elif not declaration.kernels and (op.dtypes is not None or not records):
+        yield declaration.problem(f"{op.name} needs `dtypes`, such as [floating]", "dtypes")
+    if any(kernel.body for kernel in declaration.kernels):
+        if op.infer_meta is None and not any(kernel.formula for kernel in declaration.kernels):
+            yield declaration.problem(f"{op.name} has a body, so it needs `infer_meta`")
+        if not op.examples:
+            yield declaration.problem(f"{op.name} has a body, so it needs one of `examples`")
+
+
+def _formula_keys(declaration: Declaration) -> Iterator[Problem]:
+    op, tree = declaration.op, declaration.tree
+    formulas = [kernel for kernel in declaration.kernels if kernel.formula]
+    if not formulas:
+        return
+    if all(spec.optional for spec in op.inputs.values()):
+        yield declaration.problem("a formula needs an input that is not optional", "inputs")
+    if len(op.inputs) + len(op.outputs) > MAX_OPERANDS:
+        yield declaration.problem(f"a formula has at most {MAX_OPERANDS} inputs and outputs")
+    if op.promote == "none":
+        yield declaration.problem("only a body can have `promote: none`", "promote")
+    if any("string" in kernel.dtypes for kernel in formulas):
+        yield declaration.problem("a formula cannot take strings; use a body", "dtypes", "string")
+    for group, option in (("inputs", "list"), ("outputs", "list"), ("outputs", "view_of")):
+        for name, spec in getattr(op, group).items():
+            if getattr(spec, option):
+                yield Problem(tree.key(group, name, option), f"only a body can have `{option}`")
+
+
+def _arrays(declaration: Declaration) -> Iterator[Problem]:
+    op = declaration.op
+    for name, spec in op.inputs.items():
+        if spec.domain and not -1e300 < spec.domain[0] <= spec.domain[1] < 1e300:
+            yield declaration.problem("expected finite [low, high]", "inputs", name, "domain")
+        if spec.dtype == ():
+            yield declaration.problem("expected at least one dtype", "inputs", name, "dtype")
+    for name, output in op.outputs.items():
+        if output.view_of is not None and output.view_of not in op.inputs:
+            message = f"{output.view_of!r} is not an input{suggestion(output.view_of, op.inputs)}"
+            yield declaration.problem(message, "outputs", name, "view_of")
+
+
+def _attrs(declaration: Declaration) -> Iterator[Problem]:
+    op = declaration.op
+    if op.align is not None and (op.align not in op.attrs or op.attrs[op.align].type != ("int",)):
+        message = f"{op.align!r} is not an attr of type int{suggestion(op.align, op.attrs)}"
+        yield declaration.problem(message, "align")
+    for spec, (name, attr) in zip(declaration.schema("").attrs, op.attrs.items(), strict=True):
+        if (attr.min, attr.max) != (None, None) and not _ORDERED.issuperset(attr.type):
+            yield declaration.problem("only a number has a `min` or a `max`", "attrs", name)
+            continue
+        bounded = attr.min is not None and attr.max is not None
+        if attr.choices == () or (bounded and (attr.min or 0) > (attr.max or 0)):
+            yield declaration.problem(f"no value of {name} is allowed", "attrs", name)
+        if {"axis", "axes"} & set(attr.type) and not op.inputs:
+            yield declaration.problem("an axis needs an input to belong to", "attrs", name)
+        values: dict[tuple[str | int, ...], Any] = (
+            {} if attr.required else {("default",): attr.default}
+        )
+        values |= {("choices", index): value for index, value in enumerate(attr.choices or ())}
+        for path, value in values.items():
+            try:
+                convert(spec, value)
+            except OpError as error:
+                yield declaration.problem(str(error), "attrs", name, *path)

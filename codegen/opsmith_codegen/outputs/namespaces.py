@@ -1,0 +1,40 @@
+"""Writes the package's public modules, which load an op on its first use, and their stubs."""
+
+from collections.abc import Sequence
+
+from opsmith_codegen.outputs import python
+from opsmith_codegen.outputs.rendering import Renderer
+from opsmith_codegen.scopes import PACKAGE_EXPORTS
+from opsmith_codegen.spec.declarations import Declaration
+from opsmith_runtime import INTERFACE
+
+
+def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
+    package = renderer.package
+    ops = {name: d.op.name for d in declarations for name in (d.op.name, *d.op.aliases)}
+    ops = dict(sorted(ops.items()))
+    renderer.add(f"{package}/py.typed", None)
+    renderer.add(
+        f"{package}/__init__.py",
+        "package.py.j2",
+        interface=INTERFACE,
+        ops=python.literal(ops, "_OPS = "),
+        others=python.literal(dict(sorted(PACKAGE_EXPORTS.items())), "_OTHERS = "),
+    )
+    renderer.add(f"{package}/infer.py", "infer.py.j2")
+    renderer.add(f"{package}/registry.py", "registry.py.j2")
+
+    functions = [(f"._ops.{op}", op, name) for name, op in ops.items()]
+    others = [(home, name, name) for name, home in PACKAGE_EXPORTS.items()]
+    _stub(renderer, "__init__", [*others, *functions])
+    _stub(renderer, "infer", [(module, "_infer", name) for module, _, name in functions])
+
+
+def _stub(renderer: Renderer, module: str, exports: list[tuple[str, str, str]]) -> None:
+    """`exports` has a module, a name in it and the public name."""
+    names = python.literal(sorted(public for _, _, public in exports), "__all__ = ")
+    lines = [
+        f"from {home} import {name}" + f" as {public}" * (name != public)
+        for home, name, public in exports
+    ]
+    renderer.add(f"{renderer.package}/{module}.pyi", "stub.pyi.j2", imports=lines, names=names)

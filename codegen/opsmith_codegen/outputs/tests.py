@@ -1,0 +1,33 @@
+"""Writes `tests/test_NAME.py`. The checks themselves are in `opsmith_runtime.testing`."""
+
+from collections.abc import Sequence
+
+from opsmith_codegen.outputs import python
+from opsmith_codegen.outputs.python import Call, Source
+from opsmith_codegen.outputs.rendering import Renderer
+from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.snippets import global_names
+
+
+def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
+    renderer.add("tests/conftest.py", "conftest.py.j2")
+    for declaration in declarations:
+        op, reference = declaration.op, declaration.snippet("reference")
+        examples = [
+            Call("Example", [e.args], {"raises": e.raises} if e.raises else {"out": e.out})
+            for e in op.examples
+        ]
+        arguments = [renderer.package, op.name, examples, *[Source("reference")] * bool(reference)]
+        suite = python.literal(Call("Suite", arguments), "suite = ")
+        used = global_names(reference.function(declaration.parameters))[1] if reference else set()
+        renderer.add(
+            f"tests/test_{op.name}.py",
+            "test.py.j2",
+            declaration.source,
+            uses_math=python.uses_math(suite),
+            uses_numpy="np" in used,
+            definition=python.definition("reference", declaration.parameters),
+            reference=reference and reference.block,
+            has_examples=bool(examples),
+            suite=suite,
+        )

@@ -1,0 +1,1 @@
+"""Reads spec files into a frozen model that knows where each of its values was written."""

@@ -1,0 +1,199 @@
+"""The keys of a spec. The descriptions go into its JSON Schema."""
+
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    WithJsonSchema,
+)
+
+import opsmith_runtime
+from opsmith_codegen.problems import suggestion
+from opsmith_runtime import dtypes
+from opsmith_runtime.dispatch.attrs import TYPES
+
+BACKENDS = ("cpu", "gpu")
+ERRORS = tuple(name for name in opsmith_runtime.__all__ if name.endswith("Error"))
+
+
+def _among(what: str, words: Collection[str]) -> AfterValidator:
+    def check(word: str) -> str:
+        if word not in words:
+            ending = suggestion(word, words) or f"; there are {', '.join(words)}"
+            raise ValueError(f"unknown {what} {word!r}{ending}")
+        return word
+
+    return AfterValidator(check)
+
+
+def _listed(words: Collection[str]) -> WithJsonSchema:
+    return WithJsonSchema({"enum": list(words)})
+
+
+def _one_or_more(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _as_code(value: Any) -> Any:
+    return repr(value) if type(value) in (int, float, bool) else value
+
+
+def _by_name(value: Any) -> Any:
+    """A list of names, or of one-key mappings, as the mapping that it is short for."""
+    value = _one_or_more(value)
+    if isinstance(value, list):
+        pairs: list[tuple[Any, Any]] = []
+        for item in value:
+            if not isinstance(item, str | dict):
+                raise ValueError(f"expected a name, not {item!r}")
+            pairs += item.items() if isinstance(item, dict) else [(item, None)]
+        value = dict(pairs)
+        if len(value) < len(pairs):
+            names = [name for name, _ in pairs]
+            raise ValueError(f"{next(n for n in names if names.count(n) > 1)!r} is listed twice")
+    if isinstance(value, dict):
+        return {name: {} if options is None else options for name, options in value.items()}
+    return value
+
+
+def _type_alone(value: Any) -> Any:
+    return {"type": value} if isinstance(value, str | list) else value
+
+
+_DTYPE_WORDS = (*dtypes.NAMES, *dtypes.GROUPS)
+
+Number = StrictInt | StrictFloat
+Code = Annotated[StrictStr, BeforeValidator(_as_code, json_schema_input_type=str | float)]
+DType = Annotated[StrictStr, _among("dtype", dtypes.NAMES), _listed(dtypes.NAMES)]
+DTypeOrGroup = Annotated[StrictStr, _among("dtype", _DTYPE_WORDS), _listed(_DTYPE_WORDS)]
+DTypes = Annotated[
+    tuple[DTypeOrGroup, ...],
+    BeforeValidator(_one_or_more, json_schema_input_type=DTypeOrGroup | list[DTypeOrGroup]),
+]
+AttrType = Annotated[StrictStr, _among("attr type", TYPES), _listed(TYPES)]
+BackendName = Annotated[StrictStr, _among("backend", BACKENDS), _listed(BACKENDS)]
+ErrorName = Annotated[StrictStr, _among("error", ERRORS), _listed(ERRORS)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+
+class Input(Record):
+    """An array that the op takes."""
+
+    doc: StrictStr = ""
+    list: StrictBool = False
+    """Whether it is a list of arrays."""
+    optional: StrictBool = False
+    """Whether it may be None, which is then its default."""
+    dtype: DTypes | None = None
+    """Dtypes of its own, which keep it out of promotion: for a mask or an index."""
+    domain: tuple[Number, Number] | None = None
+    """The least and the greatest value that tests draw."""
+
+
+class Attr(Record):
+    """An argument that is not an array."""
+
+    type: Annotated[
+        tuple[AttrType, ...],
+        BeforeValidator(_one_or_more, json_schema_input_type=AttrType | list[AttrType]),
+        Field(min_length=1),
+    ]
+    """A type, or several, of which the first that takes the value applies."""
+    default: Any = None
+    """Without one the attr is required. `null` also lets it be None."""
+    doc: StrictStr = ""
+    min: Number | None = None
+    max: Number | None = None
+    choices: tuple[Any, ...] | None = None
+    new_axes: Annotated[StrictInt, Field(ge=0)] = 0
+    """For an axis of the result: how many more dimensions that has than the inputs."""
+
+    @property
+    def required(self) -> bool:
+        return "default" not in self.model_fields_set
+
+
+class Output(Record):
+    """An array that the op returns."""
+
+    doc: StrictStr = ""
+    list: StrictBool = False
+    """Whether it is a list of arrays, as many as the rule infers."""
+    view_of: StrictStr | None = None
+    """The input whose memory it may share."""
+    dtype: DType | None = None
+    """For a formula: the dtype that the result is converted to."""
+
+
+class Example(Record):
+    """A call, with its result or its error. It becomes a test and documentation."""
+
+    args: Mapping[str, Any] = {}
+    """Arguments by name. An array is nested lists, or a mapping with dtype, data and shape."""
+    out: Any = None
+    raises: ErrorName | None = None
+
+
+class Kernel(Record):
+    """The keys that a backend can override."""
+
+    dtypes: DTypes | None = None
+    """The promoted input dtypes, or groups of them, that the kernel takes."""
+    layout: Literal["any", "contiguous"] | None = None
+    """With `contiguous`, a body gets C-contiguous inputs."""
+    formula: Code | None = None
+    """A kernel in the formula language, compiled for the backend."""
+    body: Code | None = None
+    """A kernel in Python, over the inputs, the attrs, `xp`, `ops` and `meta`."""
+    setup: Code | None = None
+    """Module-level Python that runs before the body's first use."""
+
+
+class Op(Kernel):
+    """One op."""
+
+    name: StrictStr
+    """The function's name."""
+    aliases: Annotated[
+        tuple[StrictStr, ...], BeforeValidator(_one_or_more, json_schema_input_type=str | list[str])
+    ] = ()
+    """Other names for it."""
+    doc: StrictStr = ""
+    inputs: Annotated[
+        Mapping[str, Input],
+        BeforeValidator(_by_name, json_schema_input_type=list[str] | dict[str, Input | None]),
+    ] = {}
+    """Names, or a mapping from name to options."""
+    attrs: Mapping[
+        str, Annotated[Attr, BeforeValidator(_type_alone, json_schema_input_type=AttrType | Attr)]
+    ] = {}
+    """A mapping from name to a type, or to options."""
+    outputs: Annotated[
+        Mapping[str, Output],
+        BeforeValidator(_by_name, json_schema_input_type=list[str] | dict[str, Output | None]),
+        Field(min_length=1),
+    ] = {"out": Output()}
+    """Names, or a mapping from name to options."""
+    infer_meta: Code | None = None
+    """Python that gives the outputs' Meta from the inputs' and from the attrs."""
+    align: StrictStr | None = None
+    """The int attr that says at which dimension the input of lower rank starts."""
+    promote: Literal["floating", "none"] | None = None
+    """`floating` takes bools and integers as float64. `none` leaves a body's inputs unconverted."""
+    backends: Mapping[BackendName, Kernel] = {}
+    """Each backend's overrides."""
+    reference: Code | None = None
+    """Python on `np`, independent of the kernel: the oracle of the generated tests."""
+    examples: tuple[Example, ...] = ()

@@ -1,0 +1,23 @@
+"""The types in generated signatures, under names that no op or attr can hide."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, SupportsFloat, SupportsIndex, SupportsInt, TypeAlias
+
+from opsmith_runtime.meta import Meta
+
+__all__ = ["Meta", "NamedTuple", "Sequence"]
+
+# NumPy's and CuPy's arrays share no type, and lists and scalars are taken too.
+Array: TypeAlias = Any
+MetaLike: TypeAlias = Any
+DType: TypeAlias = Any
+
+List = list
+Bool: TypeAlias = bool
+Int: TypeAlias = SupportsIndex
+Float: TypeAlias = SupportsFloat
+Str: TypeAlias = str
+Axis: TypeAlias = SupportsIndex
+Scalar: TypeAlias = SupportsFloat
+Ints: TypeAlias = SupportsIndex | Sequence[SupportsInt]
+Floats: TypeAlias = SupportsFloat | Sequence[SupportsFloat]

@@ -1,0 +1,33 @@
+"""Cuts and joins large arrays on all threads."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from opsmith_runtime import dtypes
+from opsmith_runtime.backends.cpu.support import cpython, library, pieces
+from opsmith_runtime.backends.cpu.support.entries import Launch
+from opsmith_runtime.backends.protocol import parts
+from opsmith_runtime.dispatch.fused import fused
+
+_copy = fused("x", "x")
+
+
+def exchange(whole: Any, arrays: Sequence[Any], axis: int, *, joins: bool) -> None:
+    """Copy the arrays into their places in `whole` if `joins`, or else out of them."""
+    if whole.flags.c_contiguous and all(array.flags.c_contiguous for array in arrays):
+        rows = math.prod(whole.shape[:axis])
+        chunks, words = pieces.plan(rows, [array.nbytes // rows for array in arrays], joins=joins)
+        head = Launch(library.address("pieces_task"), chunks)
+        launch = cpython.builtin(library.address("launch"), [*head, *words])
+        launch(whole, np.fromiter(arrays, object, len(arrays)))
+        return
+    is_complex = dtypes.name_of(whole.dtype) in dtypes.COMPLEX
+    for part, array in zip(parts(whole, axis, arrays), arrays, strict=True):
+        source, target = (array, part) if joins else (part, array)
+        if is_complex:
+            target[...] = source
+        else:
+            _copy(source, out=target)

@@ -1,0 +1,1 @@
+"""What generated tests run: the checks that every op must pass on every backend and dtype."""

@@ -1,0 +1,79 @@
+defaults:
+  inputs: [x, y]
+  attrs:
+    axis:
+      type: int
+      default: -1
+      doc: >
+        The dimension of the other input at which the one of lower rank starts.
+        With -1 their last dimensions line up, as in NumPy.
+  align: axis
+  dtypes: [bool, integer, floating]
+
+ops:
+  - name: less_than
+    doc: Whether each `x` is less than its `y`.
+    formula: x < y
+    reference: np.less(x, y)
+    examples:
+      - {args: {x: [1, 2, 3], y: 2}, out: [true, false, false]}
+      - {args: {x: [[1, 5], [2, 6]], y: [3, 6], axis: 0}, out: [[true, false], [true, false]]}
+      - {args: {x: [3, 2], y: [[1, 5], [2, 6]], axis: 0}, out: [[false, true], [false, true]]}
+      - {args: {x: [[1, 5]], y: [3], axis: 2}, raises: AttrError}
+      - {args: {x: [1, 2], y: [1, 2, 3]}, raises: ShapeError}
+
+  - name: less_equal
+    doc: Whether each `x` is at most its `y`.
+    formula: x <= y
+    reference: np.less_equal(x, y)
+    examples:
+      - {args: {x: [1, 2, 3], y: 2}, out: [true, true, false]}
+
+  - name: greater_than
+    doc: Whether each `x` is greater than its `y`.
+    formula: x > y
+    reference: np.greater(x, y)
+    examples:
+      - {args: {x: [1, 2, 3], y: 2}, out: [false, false, true]}
+
+  - name: greater_equal
+    doc: Whether each `x` is at least its `y`.
+    formula: x >= y
+    reference: np.greater_equal(x, y)
+    examples:
+      - {args: {x: [1, 2, 3], y: 2}, out: [false, true, true]}
+
+  - name: equal
+    doc: Whether each `x` equals its `y`, with no tolerance.
+    dtypes: [all]
+    formula: x == y
+    reference: np.equal(x, y)
+    examples:
+      - {args: {x: [1, 2, 3], y: 2}, out: [false, true, false]}
+      - {args: {x: [1e-20, .inf, .nan], y: [2e-20, .inf, .nan]}, out: [false, true, false]}
+
+  - name: not_equal
+    doc: Whether each `x` differs from its `y`, with no tolerance.
+    dtypes: [all]
+    formula: x != y
+    reference: np.not_equal(x, y)
+    examples:
+      - {args: {x: [1, 2, 3], y: 2}, out: [true, false, true]}
+
+  - name: equal_all
+    doc: >
+      Whether two arrays have the same shape and equal elements, as a 0-d bool.
+      Nothing is broadcast, and NaN equals nothing.
+    attrs: {}
+    align: null
+    dtypes: [all]
+    promote: none
+    infer_meta: Meta((), "bool")
+    body: x.shape == y.shape and (x == y).all()
+    backends:
+      cpu: {dtypes: [all, string]}
+    reference: x.shape == y.shape and x.tolist() == y.tolist()
+    examples:
+      - {args: {x: [[1, 0], [0, 1]], y: [[1, 0], [0, 1]]}, out: true}
+      - {args: {x: [[1, 0], [0, 1]], y: [[1, 0], [0, 0]]}, out: false}
+      - {args: {x: [1, 1], y: 1}, out: false}

@@ -1,0 +1,97 @@
+- name: arange
+  aliases: [range]
+  doc: |
+    Evenly spaced values from `start` up to, but not including, `stop`.
+
+    There are `ceil((stop - start) / step)` of them, or none if the step leads away from `stop`.
+    Integers are exact. A float is `start + i * step` in float64, rounded once, so the last one
+    can round to `stop`. A bound is a number, or an array of one element on any device.
+  attrs:
+    start: {type: scalar, doc: "The first value. Without `stop`, the end of a range from 0."}
+    stop: {type: scalar, default: null}
+    step: {type: scalar, default: 1}
+    dtype:
+      type: dtype
+      default: null
+      doc: By default int64 if all three are integers, and else their promoted float dtype.
+    device: {type: device, default: null, doc: By default that of the bounds.}
+  dtypes: [integer, floating]
+  infer_meta: |
+    import math
+
+    bounds = (0, start, step) if stop is None else (start, stop, step)
+    inexact = [each for each in bounds if result_type(each).kind not in "biu"]
+    if dtype is None:
+        dtype = result_type(*inexact) if inexact else np.dtype("int64")
+    first, end, step = (v.item() if hasattr(v, "item") else v for v in bounds)
+    shown = f"start {first}, stop {end} and step {step}"
+    if not all(abs(each) < 1e308 for each in (first, end, step)) or step == 0:
+        raise AttrError(f"{shown} must be finite, and the step not 0")
+    if dtype.kind in "iu":
+        if first % 1 or step % 1:
+            raise AttrError(f"{shown} do not give whole numbers, as {dtype} needs")
+        first, step = int(first), int(step)
+        end = math.ceil(end) if step > 0 else math.floor(end)
+    if isinstance(first + end + step, int):
+        count = -((first - end) // step)
+    else:
+        span = end - first if math.isfinite(end - first) else None
+        ratio = end / step - first / step if span is None else span / step
+        starts = first < end if step > 0 else first > end
+        count = max(1, math.ceil(min(ratio, 2.0**64))) if starts else 0
+    if count > 0 and dtype.kind in "iu":
+        limits, last = np.iinfo(dtype), first + (count - 1) * step
+        if min(first, last) < limits.min or max(first, last) > limits.max:
+            raise AttrError(f"{shown} give values that do not fit {dtype}")
+    return Meta((max(count, 0),), dtype)
+  setup: |
+    from functools import cache
+
+    from opsmith_runtime.blocks import fused
+
+    WIDTH = 4096
+
+
+    @cache
+    def kernel(formula, dtype):
+        return fused(formula, "row", "column", "start", "step", dtype=dtype)
+
+
+    def ramp(formula, start, step, index_dtype, meta):
+        """The values as rows of WIDTH, so that no array of all the indices is needed."""
+        out = xp.empty(meta.shape, meta.dtype)
+        fill, whole = kernel(formula, meta.dtype), out.size - out.size % WIDTH
+        columns = xp.arange(min(WIDTH, out.size), dtype=index_dtype)
+        if whole:
+            rows = xp.arange(0, whole, WIDTH, dtype=index_dtype)[:, None]
+            fill(rows, columns, start, step, out=out[:whole].reshape(-1, WIDTH))
+        fill(whole, columns[: out.size - whole], start, step, out=out[whole:])
+        return out
+  body: |
+    start, (count,) = 0 if stop is None else start, meta.shape
+    small = xp is np and count < 65536
+    if meta.dtype.kind in "iu":
+        start, step = int(start), int(step)
+        if small:
+            return np.arange(start, start + count * step, step, meta.dtype)
+        # Modulo 2**64, a negative step needs no sign, and the result's dtype takes the low bits.
+        formula = "(start + row * step) + column * step"
+        return ramp(formula, start % 2**64, step % 2**64, "uint64", meta)
+    start, step = float(start), float(step)
+    if small and meta.dtype.itemsize > 2 and abs(start) + abs(step) * count < 1e38:
+        return (np.arange(count, dtype="float64") * step + start).astype(meta.dtype)
+    return ramp("start + (row + column) * step", start, step, "float64", meta)
+  reference: |
+    values = []
+    first, end = (0, start) if stop is None else (start, stop)
+    while (first + len(values) * step - end) * step < 0:
+        values.append(first + len(values) * step)
+    return np.array(values)
+  examples:
+    - {args: {start: 4}, out: {dtype: int64, data: [0, 1, 2, 3]}}
+    - {args: {start: 10, stop: 0, step: -4}, out: [10, 6, 2]}
+    - {args: {start: 0.5, stop: 1.25, step: 0.25}, out: [0.5, 0.75, 1.0]}
+    - {args: {start: 0, stop: 1.5, dtype: int64}, out: [0, 1]}
+    - {args: {start: 3, stop: 0}, out: []}
+    - {args: {start: 0, stop: 2, step: 0.5, dtype: int64}, raises: AttrError}
+    - {args: {start: 0, stop: 2, step: 0}, raises: AttrError}
