@@ -1,0 +1,1 @@
+"""The CUDA backend: formulas are compiled with NVRTC and launched through CuPy."""

@@ -1,0 +1,108 @@
+"""The backend protocol for CuPy, and the checks that there is a GPU to use."""
+
+import math
+from collections.abc import Callable, Hashable
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from opsmith_runtime import dtypes, loading
+from opsmith_runtime.backends.protocol import Array, Backend, Elementwise, Function
+from opsmith_runtime.errors import DeviceError, DTypeError
+from opsmith_runtime.strides import dense_strides
+
+
+class GpuBackend(Backend):
+    name = "gpu"
+
+    def __init__(self, cupy: ModuleType, device_count: int) -> None:
+        self.xp, self.array_type = cupy, cupy.ndarray
+        self._device_count = device_count
+        self._launches = loading.load("opsmith_runtime.backends.gpu.launches")
+
+    def device_of(self, array: Array) -> Hashable:
+        return array.data.device_id  # type: ignore[no-any-return]
+
+    def scope(self, run: Function, device: Hashable, output_bytes: int) -> Function:
+        if device is None or self._device_count == 1:
+            return run
+        current_device, wanted = self.xp.cuda.runtime.getDevice, self.xp.cuda.Device(device)
+
+        def run_there(*arguments: Any) -> Any:
+            if current_device() == device:
+                return run(*arguments)
+            with wanted:
+                return run(*arguments)
+
+        return run_there
+
+    def allocator(
+        self, shape: tuple[int, ...], dtype: np.dtype[Any], strides: tuple[int, ...]
+    ) -> Callable[[], Array]:
+        ndarray, alloc = self.xp.ndarray, self.xp.cuda.alloc
+        if 0 in shape or strides == dense_strides(shape, dtype.itemsize):
+            return partial(ndarray, shape, dtype)
+        size = math.prod(shape) * dtype.itemsize
+        return lambda: ndarray(shape, dtype, alloc(size), strides)
+
+    def from_host(self, array: np.ndarray[Any, Any]) -> Array:
+        name = dtypes.name_of(array.dtype)
+        if name not in dtypes.GROUPS["all"]:
+            raise DTypeError(f"the gpu has no arrays of dtype {name}")
+        array = array.astype(dtypes.named(name), copy=False)
+        if array.ndim == 0 and array == 0 and any(array.tobytes()):
+            # CuPy fills a 0-d array that equals 0 with zero bytes, which would lose the sign.
+            return self.xp.array(array.reshape(1)).reshape(())
+        return self.xp.array(array)
+
+    def to_host(self, array: Array) -> np.ndarray[Any, Any]:
+        # `get` uses the current device's stream, which need not be the one that wrote the array.
+        with array.device:
+            return array.get()  # type: ignore[no-any-return]
+
+    def address(self, array: Array) -> int:
+        return int(array.data.ptr)
+
+    def prepare(self, job: Elementwise) -> Function:
+        return self._launches.elementwise(job)  # type: ignore[no-any-return]
+
+    def may_overlap(self, a: Array, b: Array) -> bool:
+        # `may_share_memory` takes two views that were imported one by one, as by DLPack, as apart.
+        (a_start, a_end), (b_start, b_end) = self.xp.byte_bounds(a), self.xp.byte_bounds(b)
+        return bool(a_start < b_end and b_start < a_end and a.size and b.size)
+
+    def copy(self, array: Array, dtype: np.dtype[Any]) -> Array:
+        name = dtypes.name_of(array.dtype)
+        if dtype != np.float64 or name not in ("float32", "bfloat16") or not array.size:
+            return super().copy(array, dtype)
+        # CuPy's own conversion flushes subnormals.
+        result = self.xp.ndarray(array.shape, dtype)
+        self._launches.widening(name, array.shape, array.strides)(array, result)
+        return result
+
+
+def load() -> Backend:
+    try:
+        import cupy
+    except ImportError as error:
+        raise DeviceError(
+            f"the gpu needs CuPy, which did not import ({error});"
+            " install it with `pip install 'opsmith[gpu]'`"
+        ) from error
+    try:
+        device_count = cupy.cuda.runtime.getDeviceCount()
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        raise DeviceError(
+            f"CuPy finds no usable GPU ({error});"
+            " install an NVIDIA driver as new as CuPy's CUDA, and check CUDA_VISIBLE_DEVICES"
+        ) from error
+    try:
+        cupy.cuda.nvrtc.getVersion()
+    except (RuntimeError, OSError) as error:
+        raise DeviceError(
+            f"CuPy finds no CUDA compiler ({error});"
+            " install the CUDA toolkit, as with `pip install 'cupy-cuda13x[ctk]'`"
+        ) from error
+    return GpuBackend(cupy, device_count)

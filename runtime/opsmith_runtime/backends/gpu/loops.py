@@ -1,0 +1,98 @@
+"""Chooses the form of loop for a job's layout, and writes that layout as the kernel reads it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from opsmith_runtime import dtypes
+from opsmith_runtime.backends.protocol import Elementwise
+from opsmith_runtime.strides import Dimension, coalesce
+
+THREADS = 128
+
+# The widest load, and how many elements a thread needs in flight to hide the memory's latency.
+_PACK_BYTES = 16
+_THREAD_ELEMENTS = 8
+_MOST_PACKS = 4
+
+# An operand is passed by `value`, or is an array that `repeats` or `moves` in the innermost loop.
+Access: TypeAlias = Literal["value", "repeats", "moves"]
+
+
+class Form(NamedTuple):
+    """All of a layout that a kernel is compiled for. `rank` is None for the contiguous loop."""
+
+    accesses: tuple[Access, ...]
+    width: int
+    rank: int | None
+    index_dtype: Literal["uint32", "uint64"]
+
+    @property
+    def packs(self) -> int:
+        """How many packs, of `width` elements, a thread takes."""
+        return max(1, min(_MOST_PACKS, _THREAD_ELEMENTS // self.width))
+
+
+class Loop(NamedTuple):
+    form: Form
+    blocks: int
+    # The kernel's last argument: a `Contiguous` or a `Strided` of `cuda/layouts.cuh`.
+    layout: Any
+
+
+def plan(job: Elementwise) -> Loop:
+    """The job must have at least one element."""
+    stored = [*job.program.inputs, *(node.dtype for node in job.program.outputs)]
+    arrays = [at for at, strides in enumerate(job.strides) if strides is not None]
+    itemsizes = tuple(dtypes.itemsize(stored[at]) for at in arrays)
+    nest = coalesce(job.shape, [job.strides[at] for at in arrays])[::-1]
+    nest = nest or [Dimension(1, itemsizes)]
+    size = math.prod(job.shape)
+
+    dense = all(s in (0, n) for s, n in zip(nest[0].strides, itemsizes, strict=True))
+    width = _width(nest, itemsizes) if dense else 1
+    contiguous = dense and len(nest) == 1
+    accesses: list[Access] = ["value"] * len(stored)
+    for at, stride in zip(arrays, nest[0].strides, strict=True):
+        # Without packs, one kernel serves every pattern of broadcasting.
+        accesses[at] = "repeats" if stride == 0 and width > 1 else "moves"
+    form = Form(
+        tuple(accesses),
+        width,
+        None if contiguous else len(nest),
+        "uint32" if max(size, _reach(nest)) < 2**31 else "uint64",
+    )
+    blocks = -(-size // (THREADS * form.packs * width))
+    index = dtypes.named(form.index_dtype)
+    return Loop(form, blocks, index.type(size) if contiguous else _strided(size, nest, index))
+
+
+def _width(nest: Sequence[Dimension], itemsizes: Sequence[int]) -> int:
+    """The most neighbours in the innermost loop that every array can move at once."""
+    moving = [(at, n) for at, n in enumerate(itemsizes) if nest[0].strides[at]]
+    width = _PACK_BYTES // max(n for _, n in moving)
+    if len(nest) == 1:
+        return width
+    rows = [loop.strides[at] // n for loop in nest[1:] for at, n in moving]
+    return math.gcd(width, nest[0].size, *rows)
+
+
+def _reach(nest: Sequence[Dimension]) -> int:
+    """A bound on the distance in bytes between two elements of one array."""
+    spans = ([abs(stride) * (loop.size - 1) for stride in loop.strides] for loop in nest)
+    return max(map(sum, zip(*spans, strict=True)))
+
+
+def _strided(size: int, nest: Sequence[Dimension], index: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    bits = 8 * index.itemsize
+    words = [size]
+    for loop in nest:
+        # Granlund and Montgomery's division by an invariant integer.
+        shift = (loop.size - 1).bit_length()
+        words += [loop.size, 2**bits * (2**shift - loop.size) // loop.size + 1, shift]
+    for strides in zip(*(loop.strides for loop in nest), strict=True):
+        words += [stride % 2**bits for stride in strides]
+    # CuPy passes a host array by value if it has one element.
+    return np.array(words, index).view(f"V{len(words) * index.itemsize}")

@@ -1,0 +1,172 @@
+"""What the real compiler, called through the real CuPy, makes of the kernels. No GPU is needed."""
+
+import itertools
+import re
+
+import numpy as np
+import pytest
+from tests.gpu.formulas import REAL, conversions, primitive_calls, program_of
+
+import opsmith
+from opsmith_runtime import KernelError, dtypes
+from opsmith_runtime.backends.gpu import loops, source
+from opsmith_runtime.backends.protocol import Elementwise
+from opsmith_runtime.dispatch import inference
+from opsmith_runtime.formula import c_source
+from opsmith_runtime.formula.primitives import PRIMITIVES
+from opsmith_runtime.formula.programs import is_complex, lower
+
+cupy = pytest.importorskip("cupy")
+
+from opsmith_runtime.backends.gpu import compiler  # noqa: E402
+
+CUBIN = b"\x7fELF"
+
+# A shape, and each input's strides in elements.
+CONTIGUOUS = (64, 32), [(32, 1), (32, 1)]
+ROW = (64, 32), [(32, 1), (0, 1)]
+TRANSPOSED = (64, 32), [(1, 64), (32, 1)]
+HUGE = (2**26, 32), [(32, 1), (1, 0)]
+
+
+def loop_and_source(program, layout=CONTIGUOUS):
+    shape, inputs = layout
+    steps = list(itertools.islice(itertools.cycle(inputs), len(program.inputs)))
+    steps += [(shape[1], 1)] * len(program.outputs)
+    stored = [*program.inputs, *(node.dtype for node in program.outputs)]
+    strides = [
+        tuple(step * dtypes.itemsize(dtype) for step in each)
+        for each, dtype in zip(steps, stored, strict=True)
+    ]
+    loop = loops.plan(Elementwise(program, (), shape, strides))
+    return loop, source.elementwise(lower(program, "c"), loop.form)
+
+
+def ptx(formula, dtype, layout=CONTIGUOUS):
+    _, text = loop_and_source(program_of([formula], dtype, "xy"), layout)
+    return compiler.build(text, "compute_90").decode()
+
+
+@pytest.mark.parametrize("dtype", REAL)
+def test_every_primitive_and_conversion_compiles(dtype):
+    program = lower(
+        program_of([*primitive_calls(dtype).values(), *conversions().values()], dtype), "c"
+    )
+    # The shared loop would hold several copies of this long function.
+    outputs = [
+        f"({source.CUDA.stored(node.dtype)} *)(y + {at})" for at, node in enumerate(program.outputs)
+    ]
+    text = f"""
+        #include "elementwise.cuh"
+        {c_source.function("formula", program, source.CUDA)}
+        extern "C" __global__ void once({source.CUDA.stored(dtype)} *x, double *y) {{
+          formula(x[0], x[1], x[2], {", ".join(outputs)});
+        }}"""
+    assert compiler.build(text, "sm_90").startswith(CUBIN)
+
+
+def standard_programs(name, only=None):
+    """An op's programs, for each choice of its attrs and each dtype or only one."""
+    schema = opsmith.registry.ops[name]
+    settings = itertools.product(*(attr.choices or [attr.default] for attr in schema.attrs))
+    for attrs, kernel in itertools.product(settings, gpu_formulas(schema)):
+        for dtype in [only] if only in kernel.dtypes else kernel.dtypes:
+            inputs = [opsmith.Meta((), (spec.dtypes or [dtype])[0]) for spec in schema.inputs]
+            program = inference.program_of(inference.check(schema, inputs, attrs), kernel)
+            if not is_complex(program):
+                yield program
+
+
+def gpu_formulas(schema):
+    return [kernel for kernel in schema.kernels if kernel.backend == "gpu" and kernel.is_formula]
+
+
+each_formula_op = pytest.mark.parametrize(
+    "name", [name for name, schema in opsmith.registry.ops.items() if gpu_formulas(schema)]
+)
+
+
+@each_formula_op
+def test_a_standard_op_compiles(name):
+    for program in standard_programs(name, only="bfloat16"):
+        assert compiler.build(loop_and_source(program)[1], "sm_90").startswith(CUBIN)
+
+
+@pytest.mark.slow
+@each_formula_op
+@pytest.mark.parametrize("layout", [CONTIGUOUS, ROW, TRANSPOSED, HUGE])
+def test_a_standard_op_compiles_for_every_dtype_and_loop(name, layout):
+    for program in standard_programs(name):
+        assert compiler.build(loop_and_source(program, layout)[1], "sm_90").startswith(CUBIN)
+
+
+def test_no_primitive_is_left_out_of_the_calls():
+    covered = {name for dtype in ("int8", "float32") for name in primitive_calls(dtype)}
+    assert covered == {name for name in PRIMITIVES if not name.startswith("_")}
+
+
+def test_float32_functions_are_not_computed_in_float64():
+    spellings = {p.spelling("c", "f") for p in PRIMITIVES.values() if p.rule != "compare"}
+    checks = [
+        f"static_assert(sizeof({text.format(x='1.f', y='1.f', c='true')}) == 4);"
+        for text in spellings
+        if text and re.match(r"\w+\(", text) and "integer" not in text
+    ]
+    assert len(checks) > 25
+    compiler.build("__device__ void check() {" + "\n".join(checks) + "}", "compute_90")
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "bfloat16", "float32", "float64"])
+@pytest.mark.parametrize("layout", [CONTIGUOUS, ROW], ids=["contiguous", "row"])
+def test_memory_moves_16_bytes_at_a_time(dtype, layout):
+    code = ptx("x * y", dtype, layout)
+    for access in ("ld", "st"):
+        assert re.search(rf"{access}\.global\.(v4\.[a-z]32|v2\.[a-z]64)", code)
+    # Nothing is spilled, and nothing is read as if no output could be it.
+    assert not re.search(r"\.local|ld\.global\.nc", code)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_the_bytewise_loop_survives_optimisation(dtype):
+    code = ptx("x * y", dtype)
+    assert len(re.findall(r"ld\.global\.[ub]8", code)) == 2 * dtypes.itemsize(dtype)
+    assert len(re.findall(r"st\.global\.[ub]8", code)) == dtypes.itemsize(dtype)
+
+
+@pytest.mark.parametrize("dtype", dtypes.FLOATING)
+def test_arithmetic_is_neither_contracted_nor_flushed_nor_approximate(dtype):
+    code = ptx("where(x < y, x * y + x, sqrt(x) / y)", dtype)
+    assert not re.search(r"\bfma\.|\bmad\S*\.f\d|\.ftz|\.approx|div\.full", code)
+    # The assembler may fuse those that name no rounding.
+    assert not re.search(r"\b(mul|add)\.f\d", code)
+
+
+def test_the_strided_loop_does_not_divide():
+    assert not re.search(r"\b(div|rem)\.|\.local", ptx("x + y", "float32", TRANSPOSED))
+
+
+@pytest.mark.parametrize("layout", [CONTIGUOUS, ROW, TRANSPOSED, HUGE])
+def test_the_layout_is_as_large_as_the_kernel_expects(layout):
+    loop, text = loop_and_source(program_of(["x + y"], "float32", "xy"), layout)
+    size = re.search(r"_param_3\[(\d+)\]", compiler.build(text, "compute_90").decode())[1]
+    assert int(size) == loop.layout.nbytes
+    assert np.size(loop.layout) == 1
+
+
+def test_half_floats_compile_for_the_oldest_gpu():
+    program = program_of(["astype(x, 'bfloat16')", "astype(x, 'float16')"], "float64", "x")
+    oldest = compiler.architecture(min(cupy.cuda.nvrtc.getSupportedArchs()))
+    assert compiler.build(loop_and_source(program)[1], oldest).startswith(CUBIN)
+
+
+def test_a_gpu_that_the_compiler_does_not_know():
+    newest = max(cupy.cuda.nvrtc.getSupportedArchs())
+    assert compiler.architecture(90) == "sm_90"
+    assert compiler.architecture(newest + 10) == f"compute_{newest}"
+    with pytest.raises(KernelError, match="sm_30"):
+        compiler.architecture(30)
+
+
+def test_a_compile_failure_carries_the_log():
+    with pytest.raises(KernelError, match="out of order"):
+        compiler.build("#error out of order", "sm_90")
