@@ -1,0 +1,52 @@
+"""NumPy, with SciPy's special functions."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from benchmarks.arrays import leaves
+from benchmarks.cases import Case
+from benchmarks.contestants import Call
+from benchmarks.formulas import Formulas
+
+to_numpy = np.asarray
+
+
+class NumPy(Formulas):
+    xp = np
+    erf = staticmethod(special.erf)
+    sigmoid = staticmethod(special.expit)
+    var = staticmethod(np.var)
+    concat = staticmethod(np.concatenate)
+    stack = staticmethod(np.stack)
+    arange = staticmethod(np.arange)
+
+    def relu(self, x: np.ndarray) -> np.ndarray:
+        return np.maximum(x, 0)
+
+    def softmax(self, x: np.ndarray, axis: int = -1) -> np.ndarray:
+        return special.softmax(x, axis)
+
+    def split(self, x: np.ndarray, sections: int | list[int], axis: int) -> list[np.ndarray]:
+        cuts = sections if isinstance(sections, int) else np.cumsum(sections[:-1])
+        return [piece.copy() for piece in np.split(x, cuts, axis)]
+
+    def unstack(self, x: np.ndarray, axis: int) -> list[np.ndarray]:
+        return [piece.copy() for piece in np.unstack(x, axis=axis)]
+
+
+def prepare(case: Case, data: list[np.ndarray]) -> list[Call]:
+    functions = NumPy().spellings(f"{case.op}_into" if case.into else case.op)
+    if data and data[0].dtype.name in ("float16", "bfloat16"):
+        functions = [partial(_in_float32, function) for function in functions]
+    out = {"out": np.ones_like(data[0])} if case.into else {}
+    return [partial(each, *case.arguments(data), **case.attrs, **out) for each in functions]
+
+
+def _in_float32(function: Callable[..., Any], *inputs: np.ndarray, **attrs: Any) -> Any:
+    """NumPy would convert at every step, which is slower and less accurate than once."""
+    outputs = function(*(each.astype("float32") for each in inputs), **attrs)
+    return [each.astype(inputs[0].dtype) for each in leaves(outputs)]

@@ -1,0 +1,59 @@
+"""opsmith: the standard library, and a package generated from formulas.yaml."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+import opsmith
+from benchmarks.cases import Case
+from benchmarks.contestants import Call
+
+_SPEC = Path(__file__).parent.parent / "formulas.yaml"
+_PACKAGE = "benchmark_formulas"
+
+to_numpy = np.asarray
+
+
+def find(case: Case) -> Callable[..., Any] | None:
+    """The case's function, if there is one."""
+    package = _generated() if f"name: {case.op}\n" in _SPEC.read_text() else opsmith
+    return getattr(getattr(package, "vjp", None) if case.gradient else package, case.op, None)
+
+
+def prepare(case: Case, data: list[np.ndarray]) -> list[Call]:
+    function = find(case)
+    assert function is not None
+    out = {"out": np.ones_like(data[0])} if case.into else {}
+    forward = partial(function, *case.arguments(data), **case.attrs, **out)
+    if not case.gradient:
+        return [forward]
+    cotangents = case.cotangents(forward()[0])
+
+    def both_ways() -> tuple[Any, Any]:
+        outputs, pullback = forward()
+        return outputs, pullback(*cotangents)
+
+    return [both_ways]
+
+
+@cache
+def _folder() -> tempfile.TemporaryDirectory[str]:
+    # Kept until exit, because a package loads its ops on first use.
+    return tempfile.TemporaryDirectory(prefix="opsmith-bench-")
+
+
+@cache
+def _generated() -> ModuleType:
+    flags = ["--specs", str(_SPEC), "--out", _folder().name, "--package", _PACKAGE]
+    command = [sys.executable, "-m", "opsmith_codegen", "gen", *flags]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    sys.path.append(_folder().name)
+    return import_module(_PACKAGE)

@@ -1,0 +1,34 @@
+"""`torch.compile` of what eager PyTorch runs, as one graph with static shapes."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch._dynamo.utils import counters
+
+from benchmarks.cases import Case
+from benchmarks.contestants import Call, torch_eager
+
+to_numpy = torch_eager.to_numpy
+
+torch._dynamo.config.recompile_limit = 1 << 20
+torch._dynamo.config.accumulated_recompile_limit = 1 << 20
+
+
+def prepare(case: Case, data: list[np.ndarray]) -> list[Call]:
+    spellings = torch_eager.Torch().spellings(case.op)
+    # `torch.equal` returns a Python bool, which a graph cannot.
+    function = spellings[-1 if case.op == "equal_all" else 0]
+
+    def work(*args: Any, out: torch.Tensor | None = None, **attrs: Any) -> Any:
+        result = function(*args, **attrs)
+        return result if out is None else out.copy_(result)
+
+    torch.compiler.reset()  # Or each call would also try the guards of earlier cases.
+    graphs = counters["stats"]["unique_graphs"]
+    (call,) = torch_eager.calls(case, data, [torch.compile(work, dynamic=False, fullgraph=True)])
+    call()
+    call()
+    compiled = counters["stats"]["unique_graphs"] - graphs
+    assert compiled == 1, f"torch.compile made {compiled} graphs for two calls"
+    return [call]

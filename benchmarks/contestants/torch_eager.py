@@ -1,0 +1,112 @@
+"""PyTorch, one op at a time, with autograd for the gradients."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from benchmarks import machine
+from benchmarks.cases import Case
+from benchmarks.contestants import Call
+from benchmarks.formulas import Axis, Formulas
+
+
+class Torch(Formulas):
+    xp = torch
+    erf = staticmethod(torch.erf)
+    sigmoid = sigmoid_into = staticmethod(torch.sigmoid)
+    softplus = staticmethod(functional.softplus)
+    relu = staticmethod(torch.relu)
+    silu = staticmethod(functional.silu)
+    gelu = staticmethod(functional.gelu)
+    less_than = staticmethod(torch.lt)
+    less_equal = staticmethod(torch.le)
+    greater_than = staticmethod(torch.gt)
+    greater_equal = staticmethod(torch.ge)
+    equal = staticmethod(torch.eq)
+    not_equal = staticmethod(torch.ne)
+    equal_all = staticmethod(torch.equal)
+    unstack = staticmethod(torch.unbind_copy)
+    concat = staticmethod(torch.cat)
+    stack = staticmethod(torch.stack)
+    arange = staticmethod(torch.arange)
+
+    def to_int8(self, x: Tensor) -> Tensor:
+        return x.to(torch.int8)
+
+    def detached(self, x: Tensor) -> Tensor:
+        return x.detach()
+
+    def swiglu_into(self, gate: Tensor, up: Tensor, out: Tensor) -> Tensor:
+        return torch.ops.aten.silu.out(gate, out=out).mul_(up)
+
+    def split(self, x: Tensor, sections: int | list[int], axis: int) -> tuple[Tensor, ...]:
+        if isinstance(sections, int):
+            return torch.split_copy(x, x.size(axis) // sections, axis)
+        return torch.split_with_sizes_copy(x, sections, axis)
+
+    def var(self, x: Tensor, axis: Axis = None) -> Tensor:
+        return torch.var(x, axis, correction=0)
+
+    def logsumexp(self, x: Tensor, axis: Axis = None) -> Tensor:
+        return torch.logsumexp(x, tuple(range(x.ndim)) if axis is None else axis)
+
+    def softmax(self, x: Tensor, axis: int = -1) -> Tensor:
+        return torch.softmax(x, axis)
+
+    def log_softmax(self, x: Tensor, axis: int = -1) -> Tensor:
+        return torch.log_softmax(x, axis)
+
+    def layer_norm(self, x: Tensor, weight: Tensor, bias: Tensor, eps: float = 1e-5) -> Tensor:
+        return functional.layer_norm(x, weight.shape, weight, bias, eps)
+
+    def rms_norm(self, x: Tensor, weight: Tensor, eps: float = 1e-6) -> Tensor:
+        return functional.rms_norm(x, weight.shape, weight, eps)
+
+    def cosine_similarity(self, x: Tensor, y: Tensor, axis: int = -1) -> Tensor:
+        return functional.cosine_similarity(x, y, axis)
+
+
+def prepare(case: Case, data: list[np.ndarray]) -> list[Call]:
+    return calls(case, data, Torch().spellings(f"{case.op}_into" if case.into else case.op))
+
+
+def calls(case: Case, data: list[np.ndarray], functions: list[Callable[..., Any]]) -> list[Call]:
+    """The functions, bound to the case's arguments as tensors."""
+    torch.set_num_threads(machine.CORES)
+    torch.set_grad_enabled(case.gradient)
+    tensors = [_tensor(each) for each in data]
+    variables = [x.requires_grad_() for x in tensors if case.gradient and x.is_floating_point()]
+    attrs = dict(case.attrs)
+    if "dtype" in attrs:
+        attrs["dtype"] = getattr(torch, attrs["dtype"])
+    if case.into:
+        attrs["out"] = torch.ones_like(tensors[0])
+    forwards: list[Call] = [partial(each, *case.arguments(tensors), **attrs) for each in functions]
+    if not case.gradient:
+        return forwards
+    cotangents = [_tensor(each) for each in case.cotangents(forwards[0]())]
+    return [partial(_both_ways, forward, variables, cotangents) for forward in forwards]
+
+
+def to_numpy(result: Tensor | bool) -> np.ndarray:
+    tensor = torch.as_tensor(result).detach()
+    if tensor.dtype == torch.bfloat16:
+        return tensor.view(torch.int16).numpy().view("bfloat16")
+    return tensor.numpy()
+
+
+def _both_ways(forward: Call, variables: list[Tensor], cotangents: list[Tensor]) -> tuple[Any, Any]:
+    outputs = forward()
+    return outputs, torch.autograd.grad(outputs, variables, cotangents)
+
+
+def _tensor(x: np.ndarray) -> Tensor:
+    """A copy, because PyTorch aligns its own memory better than NumPy does."""
+    if x.dtype.name == "bfloat16":
+        return torch.from_numpy(x.view("int16")).view(torch.bfloat16).clone()
+    return torch.from_numpy(x).clone()

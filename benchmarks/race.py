@@ -1,0 +1,71 @@
+"""Runs one case: every contestant on the same values, checked and then timed."""
+
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from benchmarks import agreement, contestants, floor, timing
+from benchmarks.arrays import leaves
+from benchmarks.cases import Case
+from benchmarks.contestants import OURS, Call, ours
+
+
+@dataclass(frozen=True)
+class Result:
+    """A case with no `seconds` was skipped, unless it has a `failure`."""
+
+    case: str
+    seconds: dict[str, float] = field(default_factory=dict)
+    floor: float | None = None
+    failure: str | None = None
+
+
+class Disagreement(Exception):
+    """Two contestants gave different results."""
+
+
+def run(case: Case, peers: Sequence[str], *, even_without_us: bool) -> Result:
+    names = [peer for peer in peers if peer not in case.without]
+    try:
+        if ours.find(case):
+            names.append(OURS)
+        elif not (even_without_us and names):
+            return Result(case.name)
+        seconds = timing.best_medians(_checked_ways(case, names))
+    except Exception as error:  # One broken case should not cost the rest of a long run.
+        if not isinstance(error, Disagreement):
+            traceback.print_exc()
+        return Result(case.name, failure=f"{type(error).__name__}: {error}".splitlines()[0])
+    least = seconds.pop("floor", None)
+    return Result(case.name, seconds, least)
+
+
+def _checked_ways(case: Case, names: Sequence[str]) -> dict[str, list[Call]]:
+    data = case.data()
+    ways: dict[str, list[Call]] = {}
+    expected: list[np.ndarray] = []
+    for name in names:
+        contestant = contestants.load(name)
+        ways[name] = contestant.prepare(case, data)
+        for call in ways[name]:
+            result = [contestant.to_numpy(each) for each in leaves(call())]
+            if not expected:
+                # With `out=`, a later call would write over it.
+                expected = [each.copy() for each in result] if case.into else result
+            elif how := agreement.difference(result, expected):
+                raise Disagreement(f"{name} against {names[0]}: {how}")
+    read, written = _bytes_moved(case, data, expected)
+    if read + written >= floor.LEAST_BYTES:
+        ways["floor"] = floor.ways(read, written)
+    return ways
+
+
+def _bytes_moved(case: Case, data: list[np.ndarray], result: list[np.ndarray]) -> tuple[int, int]:
+    """The least that must be read and written: each input and each result, once."""
+    read = sum(each.viewed(base).nbytes for each, base in zip(case.arrays, data, strict=True))
+    if case.gradient:  # The outputs come before the gradients, and each has a cotangent.
+        variables = sum(each.dtype != "bool" for each in case.arrays)
+        read += sum(each.nbytes for each in result[:-variables])
+    return read, sum(each.nbytes for each in result)
