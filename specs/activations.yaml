@@ -22,7 +22,7 @@ ops:
     doc: The greater of `x` and 0. NaN stays NaN.
     dtypes: [integer, floating]
     promote: null
-    formula: maximum(x, 0)
+    formula: where(x <= 0, 0, x)
     reference: np.where(x < 0, 0, x)
     examples:
       - {args: {x: [-2.0, 0.0, 3.0, .nan]}, out: [0.0, 0.0, 3.0, .nan]}
@@ -81,11 +81,7 @@ ops:
     doc: GELU of the gate, times the value.
     inputs: [gate, up]
     attrs: *gelu_attrs
-    formula: |
-      if approximate == "tanh":
-          out = gate * sigmoid(gate * (sqrt(8 / pi) + 0.044715 * sqrt(8 / pi) * (gate * gate))) * up
-      else:
-          out = 0.5 * gate * erfc(gate * -sqrt(0.5)) * up
+    formula: ops.gelu(gate, approximate) * up
     reference: |
       import math
 

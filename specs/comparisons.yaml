@@ -69,7 +69,26 @@ ops:
     dtypes: [all]
     promote: none
     infer_meta: Meta((), "bool")
-    body: x.shape == y.shape and (x == y).all()
+    setup: |
+      from opsmith_runtime.blocks import fused
+
+      all_equal = fused("all(x == y)", "x", "y", reduce="all")
+
+
+      def blockwise(x, y):
+          """For the dtypes that have no compiled kernel."""
+          flags = ["external_loop", "buffered", "refs_ok", "zerosize_ok"]
+          return all((a == b).all() for a, b in np.nditer([x, y], flags))
+    body: |
+      if x.shape != y.shape:
+          return False
+      kinds = x.dtype.kind + y.dtype.kind
+      if kinds == "cc":
+          return all_equal(x.real, y.real) & all_equal(x.imag, y.imag)
+      if "c" in kinds:
+          both, real = (x, y) if kinds[0] == "c" else (y, x)
+          return all_equal(both.real, real) & all_equal(both.imag, 0)
+      return blockwise(x, y) if "T" in kinds else all_equal(x, y)
     backends:
       cpu: {dtypes: [all, string]}
     reference: x.shape == y.shape and x.tolist() == y.tolist()

@@ -34,6 +34,8 @@ ops:
       return [resized(x, axis, rest if each < 0 else each) for each in sizes]
     setup: from opsmith_runtime.blocks import cut
     body: cut(x, axis, meta)
+    backward:
+      x: ops.concat(dpieces, axis)
     reference: |
       if isinstance(num_or_sections, int):
           return np.split(x, num_or_sections, axis)
@@ -69,6 +71,8 @@ ops:
       return [reduced(x, axis)] * (size if num is None else num)
     setup: from opsmith_runtime.blocks import cut
     body: cut(x, axis, meta)
+    backward:
+      x: ops.stack(dslices, axis) if dslices else xp.zeros(x.shape, x.dtype)
     reference: np.unstack(x, axis=axis)
     examples:
       - {args: {x: [[1, 2, 3], [4, 5, 6]]}, out: [[1, 2, 3], [4, 5, 6]]}
@@ -88,6 +92,8 @@ ops:
       return resized(whole, axis, sum(sizes[1:], sizes[0]))
     setup: from opsmith_runtime.blocks import join
     body: join(xs, axis, meta)
+    backward:
+      xs: ops.split(dout, [x.shape[axis] for x in xs], axis)
     reference: np.concatenate(xs, axis)
     examples:
       - {args: {xs: [[1, 2], [3]]}, out: [1, 2, 3]}
@@ -105,6 +111,8 @@ ops:
       return Meta((*each.shape[:axis], len(xs), *each.shape[axis:]), each.dtype)
     setup: from opsmith_runtime.blocks import join
     body: join(xs, axis, meta)
+    backward:
+      xs: ops.unstack(dout, axis)
     reference: np.stack(xs, axis)
     examples:
       - {args: {xs: [[1, 2], [3, 4]]}, out: [[1, 2], [3, 4]]}

@@ -15,6 +15,7 @@ PACKAGE_EXPORTS = {
     "to_device": "opsmith_runtime.devices",
     "infer": ".",
     "registry": ".",
+    "vjp": ".",
 }
 
 RULE_SCOPE = {

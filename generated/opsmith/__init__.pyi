@@ -4,6 +4,7 @@
 from opsmith_runtime import AttrError
 from opsmith_runtime import DTypeError
 from opsmith_runtime import DeviceError
+from opsmith_runtime import GradientError
 from opsmith_runtime import KernelError
 from opsmith_runtime import OpError
 from opsmith_runtime import ShapeError
@@ -15,8 +16,15 @@ from opsmith_runtime.threads import set_num_threads
 from opsmith_runtime.devices import to_device
 from . import infer
 from . import registry
+from . import vjp
+from ._ops.adamw_step import adamw_step
+from ._ops.add_rms_norm import add_rms_norm
+from ._ops.all import all
+from ._ops.any import any
 from ._ops.arange import arange
 from ._ops.concat import concat
+from ._ops.cosine_similarity import cosine_similarity
+from ._ops.dequantize import dequantize
 from ._ops.equal import equal
 from ._ops.equal_all import equal_all
 from ._ops.erf import erf
@@ -24,33 +32,54 @@ from ._ops.geglu import geglu
 from ._ops.gelu import gelu
 from ._ops.greater_equal import greater_equal
 from ._ops.greater_than import greater_than
+from ._ops.layer_norm import layer_norm
 from ._ops.less_equal import less_equal
 from ._ops.less_than import less_than
+from ._ops.log_softmax import log_softmax
+from ._ops.logsumexp import logsumexp
+from ._ops.masked_softmax import masked_softmax
+from ._ops.max import max
+from ._ops.mean import mean
+from ._ops.min import min
 from ._ops.not_equal import not_equal
+from ._ops.prod import prod
+from ._ops.quantize import quantize
 from ._ops.arange import arange as range
 from ._ops.relu import relu
+from ._ops.rms_norm import rms_norm
 from ._ops.sigmoid import sigmoid
 from ._ops.silu import silu
+from ._ops.softmax import softmax
 from ._ops.softplus import softplus
 from ._ops.split import split
 from ._ops.stack import stack
+from ._ops.std import std
 from ._ops.strings_empty import strings_empty
 from ._ops.strings_empty_like import strings_empty_like
+from ._ops.sum import sum
 from ._ops.swiglu import swiglu
 from ._ops.unstack import unstack
+from ._ops.var import var
 
 __all__ = [
     "AttrError",
     "DTypeError",
     "DeviceError",
     "FallbackWarning",
+    "GradientError",
     "KernelError",
     "KernelKey",
     "Meta",
     "OpError",
     "ShapeError",
+    "adamw_step",
+    "add_rms_norm",
+    "all",
+    "any",
     "arange",
     "concat",
+    "cosine_similarity",
+    "dequantize",
     "equal",
     "equal_all",
     "erf",
@@ -60,21 +89,36 @@ __all__ = [
     "greater_equal",
     "greater_than",
     "infer",
+    "layer_norm",
     "less_equal",
     "less_than",
+    "log_softmax",
+    "logsumexp",
+    "masked_softmax",
+    "max",
+    "mean",
+    "min",
     "not_equal",
+    "prod",
+    "quantize",
     "range",
     "registry",
     "relu",
+    "rms_norm",
     "set_num_threads",
     "sigmoid",
     "silu",
+    "softmax",
     "softplus",
     "split",
     "stack",
+    "std",
     "strings_empty",
     "strings_empty_like",
+    "sum",
     "swiglu",
     "to_device",
     "unstack",
+    "var",
+    "vjp",
 ]

@@ -45,5 +45,10 @@ def test_inputs_are_unchanged_and_not_aliased(key):
     suite.check_inputs(key)
 
 
+@suite.each_floating_kernel
+def test_gradient_matches_finite_differences(key):
+    suite.check_gradient(key)
+
+
 def test_an_unregistered_dtype_is_refused():
     suite.check_refusals()

@@ -1,7 +1,7 @@
 """The types in generated signatures, under names that no op or attr can hide."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, SupportsFloat, SupportsIndex, SupportsInt, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, SupportsFloat, SupportsIndex, SupportsInt, TypeAlias, TypeVar
 
 from opsmith_runtime.meta import Meta
 
@@ -12,6 +12,10 @@ Array: TypeAlias = Any
 MetaLike: TypeAlias = Any
 DType: TypeAlias = Any
 
+Pullback: TypeAlias = Callable[..., tuple[Any, ...]]
+
+Result = TypeVar("Result")
+WithPullback: TypeAlias = tuple[Result, Pullback]
 List = list
 Bool: TypeAlias = bool
 Int: TypeAlias = SupportsIndex

@@ -33,5 +33,9 @@ class KernelError(OpError, RuntimeError):
     """A kernel or a rule failed, or returned something other than what the op declares."""
 
 
+class GradientError(OpError, TypeError):
+    """The op has no gradient, at all or for these dtypes."""
+
+
 class FallbackWarning(UserWarning):
     """An op has no kernel for the inputs' device, and ran on the CPU instead."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from opsmith_runtime import loading
-from opsmith_runtime.schema import KernelKey, Schema
+from opsmith_runtime.schema import Callee, KernelKey, Schema
 
 
 class Registry(Mapping[str, Schema]):
@@ -28,3 +28,14 @@ class Registry(Mapping[str, Schema]):
     def kernels(self, name: str) -> list[KernelKey]:
         """The keys for which an op has a kernel."""
         return self[name].kernel_keys()
+
+
+def callees(package: str, backend: str, *names: str) -> tuple[Callee, ...]:
+    """The named formula ops and all that they inline, each by a backend's formula if it has one."""
+    found: dict[str, Callee] = {}
+    for schema in map(Registry(package).__getitem__, names):
+        formulas = [kernel for kernel in schema.kernels if kernel.is_formula]
+        formula = loading.load(max(formulas, key=lambda k: k.backend == backend).module)._kernel
+        found |= {callee.schema.name: callee for callee in formula.calls}
+        found[schema.name] = Callee(schema, formula.source)
+    return tuple(found.values())

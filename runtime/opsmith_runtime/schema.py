@@ -50,8 +50,19 @@ class Output(NamedTuple):
 
 
 class Formula(NamedTuple):
-    """A kernel in the formula language."""
+    """A kernel in the formula language.
 
+    `backward` has the gradients that its author wrote, by input. `calls` has each op that it
+    inlines, and those that they do.
+    """
+
+    source: str
+    backward: tuple[tuple[str, str], ...] = ()
+    calls: tuple["Callee", ...] = ()
+
+
+class Callee(NamedTuple):
+    schema: "Schema"
     source: str
 
 
@@ -82,6 +93,10 @@ class Schema(NamedTuple):
     aliases: tuple[str, ...] = ()
     align: str | None = None
     promote: str | None = None
+    # An attr's name, some axes, or "all".
+    reduce: str | tuple[int, ...] | None = None
+    signature: str | None = None
+    has_gradient: bool = False
     # The module whose `_infer_meta` is the op's rule.
     rule: str | None = None
 

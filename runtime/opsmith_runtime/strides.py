@@ -42,15 +42,17 @@ def dense_strides(
     return tuple(strides)
 
 
-def coalesce(shape: Sequence[int], operands: Sequence[Strides | None]) -> list[Dimension]:
-    """The fewest loops that cover `shape`, outermost first, in the last operand's memory order."""
+def coalesce(
+    shape: Sequence[int], operands: Sequence[Strides | None], leader: int = -1
+) -> list[Dimension]:
+    """The fewest loops that cover `shape`, outermost first, in one operand's memory order."""
     loops = [
         Dimension(size, tuple(strides[axis] if strides else 0 for strides in operands))
         for axis, size in enumerate(shape)
         if size > 1
     ]
     merged: list[Dimension] = []
-    for inner in sorted(loops, key=lambda loop: -abs(loop.strides[-1])):
+    for inner in sorted(loops, key=lambda loop: -abs(loop.strides[leader])):
         if merged and merged[-1].strides == tuple(s * inner.size for s in inner.strides):
             inner = Dimension(merged.pop().size * inner.size, inner.strides)
         merged.append(inner)

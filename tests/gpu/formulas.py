@@ -5,7 +5,8 @@ from collections import namedtuple
 from opsmith_runtime import dtypes
 from opsmith_runtime.dispatch.op import Op
 from opsmith_runtime.formula.primitives import PRIMITIVES
-from opsmith_runtime.formula.programs import Operand, Variant, specialise
+from opsmith_runtime.formula.programs import specialise
+from opsmith_runtime.formula.variants import Operand, Result, Variant
 from opsmith_runtime.formula.syntax import FormulaError
 from opsmith_runtime.schema import Attr, Formula, Input, Kernel, Output, Schema
 
@@ -18,7 +19,7 @@ def _formula(expressions):
 
 def program_of(expressions, dtype, inputs="xyz"):
     operands = tuple(Operand(name, dtype) for name in inputs)
-    outputs = tuple((f"out{at}", None) for at in range(len(expressions)))
+    outputs = tuple(Result(f"out{at}") for at in range(len(expressions)))
     return specialise(_formula(expressions), Variant(dtype, operands, (), outputs))
 
 

@@ -14,7 +14,7 @@ from opsmith_runtime.backends.protocol import Elementwise
 from opsmith_runtime.dispatch import inference
 from opsmith_runtime.formula import c_source
 from opsmith_runtime.formula.primitives import PRIMITIVES
-from opsmith_runtime.formula.programs import is_complex, lower
+from opsmith_runtime.formula.lowering import is_complex, lower
 
 cupy = pytest.importorskip("cupy")
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from opsmith_codegen.checks import code, examples, formulas, keys, names
+from opsmith_codegen.checks import calls, code, dimensions, examples, formulas, keys, names
 from opsmith_codegen.problems import Problem, SpecError
 from opsmith_codegen.spec import files
 from opsmith_codegen.spec.declarations import Declaration
@@ -12,12 +12,23 @@ def load(specs: Path) -> list[Declaration]:
     """The checked ops of a spec file or folder, by name. Raises SpecError with every problem."""
     problems: list[Problem] = []
     declarations = files.read(specs, problems)
+    all_were_read = not problems
     problems += names.across(declarations)
+    # Code is checked against the op's names and types, so those must be sound first.
+    sound = set()
     for declaration in declarations:
-        # Code is checked against the op's names and types, so those must be sound first.
-        basic = [*names.check(declaration), *keys.check(declaration)]
-        problems += basic or [*code.check(declaration), *formulas.check(declaration)]
-        problems += examples.check(declaration)
+        found = [
+            *names.check(declaration),
+            *keys.check(declaration),
+            *dimensions.check(declaration),
+        ]
+        found = found or [*code.check(declaration), *formulas.check_syntax(declaration)]
+        sound |= set() if found else {declaration}
+        problems += [*found, *examples.check(declaration)]
+    for declaration in calls.callees_first(declarations, sound, problems, all_were_read):
+        found = list(formulas.check_types(declaration))
+        sound -= {declaration} if found else set()
+        problems += found
     if problems:
         raise SpecError(problems)
     return sorted(declarations, key=lambda declaration: declaration.op.name)

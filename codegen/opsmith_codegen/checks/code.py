@@ -23,6 +23,12 @@ def check(declaration: Declaration) -> Iterator[Problem]:
         jobs.append(
             (kernel.body, kernel.setup, {*BODY_SCOPE, "np", "xp", "ops"}, ["meta", *parameters])
         )
+        if not declaration.has_formula:
+            arguments = declaration.backward_parameters
+            names = {*BODY_SCOPE, "np", "xp", "ops"}
+            jobs += [
+                (code, kernel.setup, names, arguments) for code in declaration.backward.values()
+            ]
     for function, setup, scope, arguments in jobs:
         try:
             yield from _function(function, setup, scope, arguments) if function else ()

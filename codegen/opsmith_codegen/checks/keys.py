@@ -14,7 +14,7 @@ _ORDERED = {"int", "float", "axis", "axes", "scalar", "int_array", "float_array"
 
 
 def check(declaration: Declaration) -> Iterator[Problem]:
-    for part in (_kernels, _formula_keys, _arrays, _attrs):
+    for part in (_kernels, _formula_keys, _arrays, _attrs, _backward):
         yield from part(declaration)
 
 
@@ -34,8 +34,10 @@ def _kernels(declaration: Declaration) -> Iterator[Problem]:
     elif not declaration.kernels and (op.dtypes is not None or not records):
         yield declaration.problem(f"{op.name} needs `dtypes`, such as [floating]", "dtypes")
     if any(kernel.body for kernel in declaration.kernels):
-        if op.infer_meta is None and not any(kernel.formula for kernel in declaration.kernels):
-            yield declaration.problem(f"{op.name} has a body, so it needs `infer_meta`")
+        if op.infer_meta is None and op.signature is None and not declaration.has_formula:
+            yield declaration.problem(
+                f"{op.name} has a body, so it needs `infer_meta` or a `signature`"
+            )
         if not op.examples:
             yield declaration.problem(f"{op.name} has a body, so it needs one of `examples`")
 
@@ -95,3 +97,15 @@ def _attrs(declaration: Declaration) -> Iterator[Problem]:
                 convert(spec, value)
             except OpError as error:
                 yield declaration.problem(str(error), "attrs", name, *path)
+
+
+def _backward(declaration: Declaration) -> Iterator[Problem]:
+    op, tree = declaration.op, declaration.tree
+    for name in declaration.backward:
+        if name not in op.inputs:
+            message = f"{name!r} is not an input{suggestion(name, op.inputs)}"
+            yield Problem(tree.key("backward", name), message)
+    for name in op.outputs if declaration.backward else ():
+        if f"d{name}" in (*declaration.parameters, *op.outputs):
+            message = f"in `backward`, d{name} is the gradient of {name}; rename the other d{name}"
+            yield Problem(tree.key("backward"), message)

@@ -9,7 +9,7 @@ from opsmith_codegen.scopes import PACKAGE_EXPORTS
 from opsmith_codegen.spec.declarations import Declaration
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,99}")
-_TAKEN_IN_PACKAGE = {*PACKAGE_EXPORTS, "vjp", "torch", "xp"}
+_TAKEN_IN_PACKAGE = {*PACKAGE_EXPORTS, "torch", "xp"}
 _TAKEN_IN_CODE = {"xp", "np", "ops", "meta"}
 
 

@@ -22,12 +22,14 @@ def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
         others=python.literal(dict(sorted(PACKAGE_EXPORTS.items())), "_OTHERS = "),
     )
     renderer.add(f"{package}/infer.py", "infer.py.j2")
+    renderer.add(f"{package}/vjp.py", "vjp.py.j2")
     renderer.add(f"{package}/registry.py", "registry.py.j2")
 
     functions = [(f"._ops.{op}", op, name) for name, op in ops.items()]
     others = [(home, name, name) for name, home in PACKAGE_EXPORTS.items()]
     _stub(renderer, "__init__", [*others, *functions])
-    _stub(renderer, "infer", [(module, "_infer", name) for module, _, name in functions])
+    for kind in ("infer", "vjp"):
+        _stub(renderer, kind, [(module, f"_{kind}", name) for module, _, name in functions])
 
 
 def _stub(renderer: Renderer, module: str, exports: list[tuple[str, str, str]]) -> None:

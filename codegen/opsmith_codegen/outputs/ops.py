@@ -1,4 +1,4 @@
-"""Writes `_ops/NAME.py`: an op's schema, its public function and its `infer` function."""
+"""Writes `_ops/NAME.py`: an op's schema, and its public, `infer` and `vjp` functions."""
 
 import re
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from opsmith_codegen.outputs import python, signatures
 from opsmith_codegen.outputs.python import Call, Source
 from opsmith_codegen.outputs.rendering import Renderer
 from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.programs import gradient_of
 from opsmith_runtime.dtypes import grouped
 from opsmith_runtime.schema import Output, Schema
 
@@ -16,9 +17,11 @@ def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
     renderer.add(f"{renderer.package}/_ops/__init__.py", None)
     for declaration in declarations:
         schema = declaration.schema(renderer.package)
+        schema = schema._replace(has_gradient=bool(gradient_of(declaration)))
         name, arguments = schema.name, list(map(Source, declaration.parameters))
         several = len(schema.outputs) > 1
         result = re.sub(r"(?:^|_)(.)", lambda m: m[1].upper(), name) + "Result"
+        returned = result if several else _type(schema.outputs[0], "_t.Array")
         out = "_t.Sequence[_t.Array]" if several or schema.outputs[0].list else "_t.Array"
         op = python.literal(
             Call("_Op", [_qualified(schema), *[Source(result)] * several]), "_op = "
@@ -35,7 +38,7 @@ def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
             definition=python.definition(
                 name,
                 signatures.parameters(schema, "_t.Array", typed=True, out=out),
-                result if several else _type(schema.outputs[0], "_t.Array"),
+                returned,
             ),
             docstring=_docstring(declaration, schema),
             call=_returning("_op.call", [*arguments, Source("out")]),
@@ -45,6 +48,12 @@ def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
                 result if several else _type(schema.outputs[0], "_t.Meta"),
             ),
             infer_call=_returning("_op.infer", arguments),
+            vjp_definition=python.definition(
+                "_vjp",
+                signatures.parameters(schema, "_t.Array", typed=True),
+                f"_t.WithPullback[{returned}]",
+            ),
+            vjp_call=_returning("_op.vjp", arguments),
             name=name,
         )
 

@@ -9,6 +9,7 @@ from opsmith_codegen.outputs.python import Call, Source
 from opsmith_codegen.outputs.rendering import Renderer
 from opsmith_codegen.spec.declarations import Declaration
 from opsmith_codegen.spec.model import Example
+from opsmith_codegen.spec.programs import gradient_of
 from opsmith_runtime import dtypes
 
 
@@ -50,6 +51,8 @@ def _page(renderer: Renderer, declaration: Declaration) -> dict[str, Any]:
         "arguments": [(name, kind, _cell(doc)) for name, kind, doc in rows],
         "results": [(name, kind, _cell(doc)) for name, kind, doc in results],
         "formulas": list(map(_fenced, formulas)),
+        "dimensions": op.signature and " ".join(op.signature.split()),
+        "gradient": gradient_of(declaration),
         "kernels": [
             (k.backend, k.layout, ", ".join(dtypes.grouped(k.dtypes))) for k in declaration.kernels
         ],

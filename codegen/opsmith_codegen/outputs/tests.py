@@ -6,6 +6,7 @@ from opsmith_codegen.outputs import python
 from opsmith_codegen.outputs.python import Call, Source
 from opsmith_codegen.outputs.rendering import Renderer
 from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.programs import gradient_of
 from opsmith_codegen.spec.snippets import global_names
 
 
@@ -29,5 +30,6 @@ def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
             definition=python.definition("reference", declaration.parameters),
             reference=reference and reference.block,
             has_examples=bool(examples),
+            checks_gradient=op.check_backward and gradient_of(declaration),
             suite=suite,
         )

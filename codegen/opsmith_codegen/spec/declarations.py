@@ -1,7 +1,10 @@
 """An op's model together with its place in a file, and what follows from the two."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +13,7 @@ from opsmith_codegen.spec.model import BACKENDS, Kernel, Op
 from opsmith_codegen.spec.snippets import Snippet
 from opsmith_codegen.spec.tree import Tree
 from opsmith_runtime import dtypes, schema
+from opsmith_runtime.formula.syntax import called_op
 
 
 @dataclass(frozen=True)
@@ -24,10 +28,12 @@ class BackendKernel:
     setup: Snippet | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Declaration:
     op: Op
     tree: Tree
+    # All the ops of the package, by name and by alias.
+    library: Mapping[str, Declaration] = field(repr=False)
 
     @property
     def source(self) -> str:
@@ -37,6 +43,12 @@ class Declaration:
     @property
     def parameters(self) -> list[str]:
         return [*self.op.inputs, *self.op.attrs]
+
+    @property
+    def backward_parameters(self) -> list[str]:
+        """Those of a body's gradient: the body's own, then the outputs and their gradients."""
+        op = self.op
+        return ["meta", *op.attrs, *op.inputs, *op.outputs, *(f"d{name}" for name in op.outputs)]
 
     def problem(self, message: str, *path: str | int) -> Problem:
         """A problem with the value at a path of keys."""
@@ -57,6 +69,44 @@ class Declaration:
         }
 
     @cached_property
+    def backward(self) -> dict[str, Snippet]:
+        written = self.op.backward or {}
+        return {
+            name: Snippet(text, self.tree.find("backward", name)) for name, text in written.items()
+        }
+
+    @property
+    def has_formula(self) -> bool:
+        return any(kernel.formula for kernel in self.kernels)
+
+    def formula_for(self, backend: str) -> BackendKernel:
+        """The kernel with a backend's formula, or else with another's."""
+        return max(self.kernels, key=lambda k: (k.formula is not None, k.backend == backend))
+
+    def calls(self, kernel: BackendKernel) -> Iterator[tuple[str, Snippet, ast.AST]]:
+        """The name of each op that a formula or its `backward` inlines, and where."""
+        for snippet in (kernel.formula, *self.backward.values()) if kernel.formula else ():
+            if snippet and "ops" in snippet.text:
+                yield from (
+                    (n, snippet, c) for c in ast.walk(snippet.module) if (n := called_op(c))
+                )
+
+    def formula(self, kernel: BackendKernel) -> schema.Formula:
+        """As the runtime will have it. The ops that it calls must exist, and form no cycle."""
+        assert kernel.formula is not None
+        callees: dict[str, schema.Callee] = {}
+        pending = [(self, kernel)]
+        while pending:
+            caller, own = pending.pop()
+            for callee in (self.library[name] for name, _, _ in caller.calls(own)):
+                inlined = callee.formula_for(own.backend)
+                if inlined.formula and callee.op.name not in callees:
+                    callees[callee.op.name] = schema.Callee(callee.schema(""), inlined.formula.text)
+                    pending.append((callee, inlined))
+        backward = tuple((name, snippet.text) for name, snippet in self.backward.items())
+        return schema.Formula(kernel.formula.text, backward, tuple(callees.values()))
+
+    @cached_property
     def kernels(self) -> list[BackendKernel]:
         return list(self._kernels())
 
@@ -73,7 +123,7 @@ class Declaration:
                 yield BackendKernel(backend, names, layout, formula, body, setup if body else None)
 
     def schema(self, package: str) -> schema.Schema:
-        """The op as the runtime knows it."""
+        """The op as the runtime knows it, but for `has_gradient`, which takes a checked op."""
         op = self.op
         return schema.Schema(
             name=op.name,
@@ -103,6 +153,8 @@ class Declaration:
             aliases=op.aliases,
             align=op.align,
             promote=op.promote,
+            reduce=op.reduce,
+            signature=op.signature,
             rule=None if op.infer_meta is None else f"{package}._rules.{op.name}",
         )
 

@@ -54,7 +54,8 @@ def spec_paths(specs: Path) -> list[Path]:
 
 def read(specs: Path, problems: list[Problem]) -> list[Declaration]:
     """The ops whose keys are well formed. What is wrong with the others goes to `problems`."""
-    declarations = []
+    declarations: list[Declaration] = []
+    library: dict[str, Declaration] = {}
     for path in spec_paths(specs):
         name = path.relative_to(specs).as_posix() if specs.is_dir() else path.name
         try:
@@ -64,9 +65,11 @@ def read(specs: Path, problems: list[Problem]) -> list[Declaration]:
             continue
         for tree in (op for document in trees for op in _ops(document, problems)):
             try:
-                declarations.append(Declaration(model.Op.model_validate(tree.plain()), tree))
+                op = model.Op.model_validate(tree.plain())
+                declarations.append(Declaration(op, tree, library))
             except ValidationError as error:
                 problems += [_problem(tree, detail) for detail in error.errors()]
+    library |= {name: d for d in declarations for name in (d.op.name, *d.op.aliases)}
     return declarations
 
 

@@ -65,6 +65,26 @@ def _by_name(value: Any) -> Any:
     return value
 
 
+def _as_axes(value: Any) -> Any:
+    axes = [value] if type(value) is int else value
+    is_list = isinstance(axes, list) and all(type(axis) is int for axis in axes)
+    if not (is_list or axes is None or isinstance(axes, str)):
+        raise ValueError("expected an attr's name, an axis, a list of axes, or `all`")
+    return axes
+
+
+def _as_backward(value: Any) -> Any:
+    if value == "none":
+        return False
+    if isinstance(value, dict) and all(isinstance(_as_code(v), str) for v in value.values()):
+        return value
+    if value is not None:
+        raise ValueError(
+            "expected `none`, or a mapping from each input to the code of its gradient"
+        )
+    return value
+
+
 def _type_alone(value: Any) -> Any:
     return {"type": value} if isinstance(value, str | list) else value
 
@@ -134,7 +154,7 @@ class Output(Record):
     view_of: StrictStr | None = None
     """The input whose memory it may share."""
     dtype: DType | None = None
-    """For a formula: the dtype that the result is converted to."""
+    """The dtype that a formula's result is converted to, or that a `signature` infers."""
 
 
 class Example(Record):
@@ -188,12 +208,26 @@ class Op(Kernel):
     """Names, or a mapping from name to options."""
     infer_meta: Code | None = None
     """Python that gives the outputs' Meta from the inputs' and from the attrs."""
+    signature: StrictStr | None = None
+    """Each input's and output's trailing dimensions, as for a NumPy gufunc: `(n),(n)->()`."""
+    reduce: Annotated[
+        StrictStr | tuple[StrictInt, ...] | None,
+        BeforeValidator(_as_axes, json_schema_input_type=str | int | list[int] | None),
+    ] = None
+    """What a formula's reductions run over: an `axis` or `axes` attr, some axes, or `all`."""
     align: StrictStr | None = None
     """The int attr that says at which dimension the input of lower rank starts."""
     promote: Literal["floating", "none"] | None = None
     """`floating` takes bools and integers as float64. `none` leaves a body's inputs unconverted."""
     backends: Mapping[BackendName, Kernel] = {}
     """Each backend's overrides."""
+    backward: Annotated[
+        Mapping[str, Code] | Literal[False] | None,
+        BeforeValidator(_as_backward, json_schema_input_type=dict[str, Code] | Literal["none"]),
+    ] = None
+    """Gradients by input, in the kernel's language, or `none`. A formula's others are derived."""
+    check_backward: StrictBool = True
+    """Off for a `backward` that is meant to differ from the true slope."""
     reference: Code | None = None
     """Python on `np`, independent of the kernel: the oracle of the generated tests."""
     examples: tuple[Example, ...] = ()

@@ -73,3 +73,14 @@ def _infer(
 ) -> _t.Meta:
     """What `arange` would return, from shapes and dtypes alone."""
     return _op.infer(start, stop, step, dtype, device)
+
+
+def _vjp(
+    start: _t.Scalar,
+    stop: _t.Scalar | None = None,
+    step: _t.Scalar = 1,
+    dtype: _t.DType | None = None,
+    device: _t.Str | None = None,
+) -> _t.WithPullback[_t.Array]:
+    """What `arange` returns, and a function from its gradients to the inputs'."""
+    return _op.vjp(start, stop, step, dtype, device)

@@ -38,3 +38,8 @@ def equal_all(x: _t.Array, y: _t.Array, *, out: _t.Array | None = None) -> _t.Ar
 def _infer(x: _t.MetaLike, y: _t.MetaLike) -> _t.Meta:
     """What `equal_all` would return, from shapes and dtypes alone."""
     return _op.infer(x, y)
+
+
+def _vjp(x: _t.Array, y: _t.Array) -> _t.WithPullback[_t.Array]:
+    """What `equal_all` returns, and a function from its gradients to the inputs'."""
+    return _op.vjp(x, y)

@@ -32,6 +32,7 @@ _op = _Op(
             ),
         ),
         promote="floating",
+        has_gradient=True,
     ),
 )
 
@@ -60,3 +61,12 @@ def _infer(
 ) -> _t.Meta:
     """What `geglu` would return, from shapes and dtypes alone."""
     return _op.infer(gate, up, approximate)
+
+
+def _vjp(
+    gate: _t.Array,
+    up: _t.Array,
+    approximate: _Literal["none", "tanh"] = "none",
+) -> _t.WithPullback[_t.Array]:
+    """What `geglu` returns, and a function from its gradients to the inputs'."""
+    return _op.vjp(gate, up, approximate)

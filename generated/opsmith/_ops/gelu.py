@@ -32,6 +32,7 @@ _op = _Op(
             ),
         ),
         promote="floating",
+        has_gradient=True,
     ),
 )
 
@@ -55,3 +56,11 @@ def gelu(
 def _infer(x: _t.MetaLike, approximate: _Literal["none", "tanh"] = "none") -> _t.Meta:
     """What `gelu` would return, from shapes and dtypes alone."""
     return _op.infer(x, approximate)
+
+
+def _vjp(
+    x: _t.Array,
+    approximate: _Literal["none", "tanh"] = "none",
+) -> _t.WithPullback[_t.Array]:
+    """What `gelu` returns, and a function from its gradients to the inputs'."""
+    return _op.vjp(x, approximate)

@@ -52,3 +52,8 @@ def greater_equal(
 def _infer(x: _t.MetaLike, y: _t.MetaLike, axis: _t.Int = -1) -> _t.Meta:
     """What `greater_equal` would return, from shapes and dtypes alone."""
     return _op.infer(x, y, axis)
+
+
+def _vjp(x: _t.Array, y: _t.Array, axis: _t.Int = -1) -> _t.WithPullback[_t.Array]:
+    """What `greater_equal` returns, and a function from its gradients to the inputs'."""
+    return _op.vjp(x, y, axis)

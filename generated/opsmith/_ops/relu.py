@@ -26,6 +26,7 @@ _op = _Op(
                 is_formula=True,
             ),
         ),
+        has_gradient=True,
     ),
 )
 
@@ -42,3 +43,8 @@ def relu(x: _t.Array, *, out: _t.Array | None = None) -> _t.Array:
 def _infer(x: _t.MetaLike) -> _t.Meta:
     """What `relu` would return, from shapes and dtypes alone."""
     return _op.infer(x)
+
+
+def _vjp(x: _t.Array) -> _t.WithPullback[_t.Array]:
+    """What `relu` returns, and a function from its gradients to the inputs'."""
+    return _op.vjp(x)

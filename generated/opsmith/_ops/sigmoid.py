@@ -27,6 +27,7 @@ _op = _Op(
             ),
         ),
         promote="floating",
+        has_gradient=True,
     ),
 )
 
@@ -43,3 +44,8 @@ def sigmoid(x: _t.Array, *, out: _t.Array | None = None) -> _t.Array:
 def _infer(x: _t.MetaLike) -> _t.Meta:
     """What `sigmoid` would return, from shapes and dtypes alone."""
     return _op.infer(x)
+
+
+def _vjp(x: _t.Array) -> _t.WithPullback[_t.Array]:
+    """What `sigmoid` returns, and a function from its gradients to the inputs'."""
+    return _op.vjp(x)

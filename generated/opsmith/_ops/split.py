@@ -24,6 +24,7 @@ _op = _Op(
             ),
             _s.Kernel("gpu", "any", _expand(["all"]), "opsmith._kernels.gpu.split"),
         ),
+        has_gradient=True,
         rule="opsmith._rules.split",
     ),
 )
@@ -53,3 +54,12 @@ def _infer(
 ) -> _t.List[_t.Meta]:
     """What `split` would return, from shapes and dtypes alone."""
     return _op.infer(x, num_or_sections, axis)
+
+
+def _vjp(
+    x: _t.Array,
+    num_or_sections: _t.Int | _t.Ints,
+    axis: _t.Axis = 0,
+) -> _t.WithPullback[_t.List[_t.Array]]:
+    """What `split` returns, and a function from its gradients to the inputs'."""
+    return _op.vjp(x, num_or_sections, axis)

@@ -20,6 +20,7 @@ _op = _Op(
             ),
             _s.Kernel("gpu", "any", _expand(["all"]), "opsmith._kernels.gpu.stack"),
         ),
+        has_gradient=True,
         rule="opsmith._rules.stack",
     ),
 )
@@ -43,3 +44,8 @@ def stack(
 def _infer(xs: _t.Sequence[_t.MetaLike], axis: _t.Axis = 0) -> _t.Meta:
     """What `stack` would return, from shapes and dtypes alone."""
     return _op.infer(xs, axis)
+
+
+def _vjp(xs: _t.Sequence[_t.Array], axis: _t.Axis = 0) -> _t.WithPullback[_t.Array]:
+    """What `stack` returns, and a function from its gradients to the inputs'."""
+    return _op.vjp(xs, axis)

@@ -44,3 +44,8 @@ def strings_empty(
 def _infer(shape: _t.Ints, device: _t.Str | None = None) -> _t.Meta:
     """What `strings_empty` would return, from shapes and dtypes alone."""
     return _op.infer(shape, device)
+
+
+def _vjp(shape: _t.Ints, device: _t.Str | None = None) -> _t.WithPullback[_t.Array]:
+    """What `strings_empty` returns, and a function from its gradients to the inputs'."""
+    return _op.vjp(shape, device)

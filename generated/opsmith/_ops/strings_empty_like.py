@@ -35,3 +35,8 @@ def strings_empty_like(x: _t.Array, *, out: _t.Array | None = None) -> _t.Array:
 def _infer(x: _t.MetaLike) -> _t.Meta:
     """What `strings_empty_like` would return, from shapes and dtypes alone."""
     return _op.infer(x)
+
+
+def _vjp(x: _t.Array) -> _t.WithPullback[_t.Array]:
+    """What `strings_empty_like` returns, and a function from its gradients to the inputs'."""
+    return _op.vjp(x)

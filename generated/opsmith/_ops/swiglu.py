@@ -27,6 +27,7 @@ _op = _Op(
             ),
         ),
         promote="floating",
+        has_gradient=True,
     ),
 )
 
@@ -43,3 +44,8 @@ def swiglu(gate: _t.Array, up: _t.Array, *, out: _t.Array | None = None) -> _t.A
 def _infer(gate: _t.MetaLike, up: _t.MetaLike) -> _t.Meta:
     """What `swiglu` would return, from shapes and dtypes alone."""
     return _op.infer(gate, up)
+
+
+def _vjp(gate: _t.Array, up: _t.Array) -> _t.WithPullback[_t.Array]:
+    """What `swiglu` returns, and a function from its gradients to the inputs'."""
+    return _op.vjp(gate, up)

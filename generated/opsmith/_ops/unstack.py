@@ -24,6 +24,7 @@ _op = _Op(
             ),
             _s.Kernel("gpu", "any", _expand(["all"]), "opsmith._kernels.gpu.unstack"),
         ),
+        has_gradient=True,
         rule="opsmith._rules.unstack",
     ),
 )
@@ -54,3 +55,12 @@ def _infer(
 ) -> _t.List[_t.Meta]:
     """What `unstack` would return, from shapes and dtypes alone."""
     return _op.infer(x, axis, num)
+
+
+def _vjp(
+    x: _t.Array,
+    axis: _t.Axis = 0,
+    num: _t.Int | None = None,
+) -> _t.WithPullback[_t.List[_t.Array]]:
+    """What `unstack` returns, and a function from its gradients to the inputs'."""
+    return _op.vjp(x, axis, num)

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from opsmith_runtime.errors import DeviceError
 from opsmith_runtime.formula.graph import Program
 from opsmith_runtime.meta import Meta
+from opsmith_runtime.strides import Dimension
 
 Array: TypeAlias = Any
 Function: TypeAlias = Callable[..., Any]
@@ -25,6 +27,34 @@ class Elementwise(NamedTuple):
     params: Sequence[np.generic]
     shape: tuple[int, ...]
     strides: Sequence[tuple[int, ...] | None]
+
+
+class Rowwise(NamedTuple):
+    """A program that makes passes over each of some rows: one of `formula.staging`'s stages.
+
+    A node with indices varies along the row; a reduction consumes the whole row. `rows` and `along`
+    are loops, outermost first and at least one of each, with every operand's stride in bytes. A
+    row may be empty. An input that is `by_value` comes as a 0-d NumPy array on any device.
+
+    Each output's role says what it has a value for:
+
+    - "element": each position in each row. It may replace an input, so it is written last.
+    - "row": each row.
+    - "column": each position, summed over rows. The array is float64, has `groups` dense rows, and
+      is wholly written: the backend may share out the rows among the groups in any fixed way.
+
+    With a `total`, the first of `rows` counts segments of a longer row, and the first of `along`
+    ends early, or is empty, where `segment * its size + position` would reach `total`.
+    """
+
+    program: Program
+    params: Sequence[np.generic]
+    roles: tuple[str, ...]
+    by_value: tuple[bool, ...]
+    rows: Sequence[Dimension]
+    along: Sequence[Dimension]
+    total: int | None
+    groups: int
 
 
 class Backend(ABC):
@@ -64,6 +94,21 @@ class Backend(ABC):
 
         An output is either the very elements of an input, or apart from all the others.
         """
+
+    def prepare_rows(self, job: Rowwise) -> Function:
+        """As `prepare`."""
+        raise DeviceError(f"the {self.name} backend cannot run a formula that reduces")
+
+    def segments(self, rows: int, length: int, across: bool) -> int:
+        """Into how many segments to cut each row of a reduction, to have work for the device.
+
+        `across` says that neighbours in memory belong to different rows.
+        """
+        return 1
+
+    def groups(self, rows: int, length: int, across: bool) -> int:
+        """The `groups` in which a job of this size sums columns, or 0 to leave that to another."""
+        return 0
 
     def shortcut(self, job: Elementwise, arguments: Sequence[Any], miss: Function) -> Function:
         """A faster way in for calls like this one, which hands any other to `miss`.

@@ -1,6 +1,7 @@
 """The plan for a kernel written in Python: prepare its inputs, run it, and check what it gives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -22,12 +23,9 @@ def plan(
 ) -> Function:
     """`pack` makes the op's result from a list of its outputs."""
     schema = call.schema
-    try:
-        function = import_module(kernel.module)._kernel
-    except Exception as error:
-        raise KernelError(f"the setup of the {backend.name} kernel failed: {error!r}") from error
+    function = module_of(kernel)._kernel
     body = partial(function, pack(metas), *call.attrs.values())
-    prepare = _preparer(call, kernel, backend)
+    prepare = preparer(call, kernel, backend)
     is_plain = _plain_test(schema, backend, metas)
 
     def run(out: None, *inputs: Any) -> Any:
@@ -36,15 +34,30 @@ def plan(
             if is_plain(result, inputs):
                 return result
             return pack(_verified(schema, backend, result, metas, inputs))
-        except (OpError, MemoryError, Warning):
-            raise
-        except Exception as error:
-            raise KernelError(f"the {backend.name} kernel failed: {error!r}") from error
+        except Exception:
+            with failures(f"the {backend.name} kernel"):
+                raise
 
     return run
 
 
-def _preparer(call: Checked, kernel: Kernel, backend: Backend) -> Function | None:
+@contextmanager
+def failures(what: str) -> Iterator[None]:
+    """Turns an error in a spec's code into a KernelError."""
+    try:
+        yield
+    except (OpError, MemoryError, Warning):
+        raise
+    except Exception as error:
+        raise KernelError(f"{what} failed: {error!r}") from error
+
+
+def module_of(kernel: Kernel) -> Any:
+    with failures(f"the setup of the {kernel.backend} kernel"):
+        return import_module(kernel.module)
+
+
+def preparer(call: Checked, kernel: Kernel, backend: Backend) -> Function | None:
     """A function from the inputs as given to those that the body gets, unless they are the same."""
     schema = call.schema
     pairs = zip(given.each(schema, call.inputs), given.each(schema, call.metas), strict=True)
@@ -87,7 +100,8 @@ def _step(
 def _plain_test(schema: Schema, backend: Backend, metas: list[Any]) -> Callable[..., bool]:
     """A quick test for the usual result, which is just as inferred and owns its memory."""
     kind = backend.array_type
-    if len(metas) > 1:
+    # Only of a NumPy array does `base` tell whether it owns its memory.
+    if len(metas) > 1 or kind is not np.ndarray:
         return lambda result, inputs: False
     if schema.outputs[0].list:
         expected = [(kind, meta.shape, meta.dtype, True) for meta in metas[0]]
@@ -125,23 +139,47 @@ def _plain_test(schema: Schema, backend: Backend, metas: list[Any]) -> Callable[
     return is_plain
 
 
+class Held:
+    """The arrays that a caller holds, and with which no result may share memory."""
+
+    def __init__(self, backend: Backend, arrays: Any) -> None:
+        self.backend = backend
+        self._arrays = [a for a in destinations.arrays(arrays) if isinstance(a, backend.array_type)]
+        self._ids = set(map(id, self._arrays))
+
+    def detached(self, array: Any) -> Any:
+        """The array, or a copy if it is not a new one that can be written."""
+        is_own = type(array) is np.ndarray and array.base is None
+        if (
+            id(array) in self._ids
+            or not getattr(array.flags, "writeable", True)
+            or (not is_own and destinations.overlaps_itself(array))
+            or (not is_own and any(self.backend.may_overlap(array, a) for a in self._arrays))
+        ):
+            array = self.backend.copy(array, array.dtype)
+        self._ids.add(id(array))
+        return array
+
+
+def as_result(backend: Backend, source: str, value: Any) -> Any:
+    if given.is_scalar(value) or isinstance(value, str):
+        return backend.from_host(np.asarray(value))
+    if not isinstance(value, backend.array_type):
+        raise KernelError(f"{source} gave a {type(value).__name__}, not a {backend.name} array")
+    return given.as_array(source, value)
+
+
 def _verified(
     schema: Schema, backend: Backend, result: Any, metas: list[Any], inputs: tuple[Any, ...]
 ) -> list[Any]:
-    arrays = [a for a in destinations.arrays(inputs) if isinstance(a, backend.array_type)]
-    seen: set[int] = set()
+    held = Held(backend, inputs)
 
     def verify(name: str, is_view: bool, value: Any, meta: Any) -> Any:
         if isinstance(meta, list):
             if len(value) != len(meta):
                 raise KernelError(f"the kernel gave {len(value)} arrays for {len(meta)} inferred")
             return [verify(name, is_view, *pair) for pair in zip(value, meta, strict=True)]
-        if given.is_scalar(value) or isinstance(value, str):
-            value = backend.from_host(np.asarray(value))
-        if not isinstance(value, backend.array_type):
-            kind = type(value).__name__
-            raise KernelError(f"the {backend.name} kernel gave a {kind} for {name}, not its array")
-        value = given.as_array(name, value)
+        value = as_result(backend, "the kernel", value)
         dtype = dtypes.name_of(value.dtype)
         if not destinations.matches(value.shape, meta.shape) or dtype != dtypes.name_of(meta.dtype):
             raise KernelError(
@@ -149,20 +187,11 @@ def _verified(
                 f" but {meta} was inferred"
             )
         if value.dtype != meta.dtype and value.dtype.kind != "T":
-            value = backend.copy(value, meta.dtype)
-        elif not is_view and (id(value) in seen or _is_borrowed(backend, value, arrays)):
-            value = backend.copy(value, value.dtype)
-        seen.add(id(value))
-        return value
+            return backend.copy(value, meta.dtype)
+        return value if is_view else held.detached(value)
 
     results = inference.per_output(schema, result, "the kernel")
     return [
         verify(spec.name, spec.view_of is not None, value, meta)
         for spec, value, meta in zip(schema.outputs, results, metas, strict=True)
     ]
-
-
-def _is_borrowed(backend: Backend, value: Any, inputs: list[Any]) -> bool:
-    if not getattr(value.flags, "writeable", True):
-        return True
-    return any(value is array or backend.may_overlap(value, array) for array in inputs)

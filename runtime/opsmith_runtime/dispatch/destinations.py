@@ -1,5 +1,6 @@
 """`out=`: its checks, and results that are computed first and then written to it."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ from opsmith_runtime.backends.protocol import Backend, Function
 from opsmith_runtime.dispatch.inputs import as_array
 from opsmith_runtime.errors import AttrError, DTypeError, ShapeError
 from opsmith_runtime.schema import Schema
+
+# Makes the result of an op with one output from the list of its outputs.
+only = operator.itemgetter(0)
 
 
 def admit(out: Any) -> Any:
@@ -29,6 +33,13 @@ def arrays(nested: Any) -> Iterator[Any]:
             yield from arrays(item)
     elif nested is not None:
         yield nested
+
+
+def nested(function: Function, value: Any) -> Any:
+    """Lists and named tuples of arrays, with a function applied to each array."""
+    if isinstance(value, list | tuple):
+        return getattr(type(value), "_make", list)([nested(function, item) for item in value])
+    return value if value is None else function(value)
 
 
 def restored(result: Any, out: Any) -> Any:
@@ -68,7 +79,7 @@ def check(out: Any, expected: Any) -> None:
     # A fixed-width array would cut strings short.
     if dtypes.name_of(out.dtype) != name or out.dtype.kind == "U":
         raise DTypeError(f"out has dtype {out.dtype}, and the result {name}")
-    if _overlaps_itself(out):
+    if overlaps_itself(out):
         raise AttrError(f"out has strides {out.strides}, so its elements overlap")
 
 
@@ -79,7 +90,7 @@ def matches(shape: tuple[int, ...], inferred: tuple[Any, ...]) -> bool:
     )
 
 
-def _overlaps_itself(array: Any) -> bool:
+def overlaps_itself(array: Any) -> bool:
     reach = array.dtype.itemsize
     steps = sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1)
     for stride, size in steps:
@@ -118,9 +129,6 @@ def copying(schema: Schema, backend: Backend, plan: Function) -> Function:
     """A plan that takes `out`, from one that makes new arrays."""
     views = any(spec.view_of for spec in schema.outputs)
 
-    def detached(result: Any) -> Any:
-        return list(map(detached, result)) if type(result) is list else result.copy()
-
     def write(out: Any, result: Any) -> None:
         if isinstance(result, list) and out is not None:
             for pair in zip(out, result, strict=True):
@@ -135,7 +143,7 @@ def copying(schema: Schema, backend: Backend, plan: Function) -> Function:
         results = list(result) if len(outs) > 1 else [result]
         check(outs, results)
         # Writing one view of an input must not change another that is still to be written.
-        write(outs, detached(results) if views else results)
+        write(outs, nested(lambda view: view.copy(), results) if views else results)
         return restored(result, out)
 
     return run

@@ -1,68 +1,98 @@
-"""The plan for a formula: lay out its operands, and have the backend compile and launch it."""
+"""The plan for a formula or its gradient: make operands of the inputs, find the outputs, launch."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from opsmith_runtime import dtypes
 from opsmith_runtime.backends.protocol import Backend, Elementwise, Function
-from opsmith_runtime.dispatch import destinations, inference
+from opsmith_runtime.dispatch import destinations, inference, launching
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.inference import Checked
-from opsmith_runtime.formula import host, plain
+from opsmith_runtime.dispatch.launching import Launch, Task
+from opsmith_runtime.dispatch.layouts import Layout
+from opsmith_runtime.formula import plain
 from opsmith_runtime.formula.graph import Program
-from opsmith_runtime.formula.programs import is_complex, lower
-from opsmith_runtime.meta import Meta
-from opsmith_runtime.strides import broadcast_strides, dense_strides, memory_order
+from opsmith_runtime.formula.lowering import is_complex, lower
+from opsmith_runtime.schema import Schema
+from opsmith_runtime.strides import dense_strides
+
+
+class Operand(NamedTuple):
+    """One of the arguments that are there: its place among them all, and what converts it."""
+
+    position: int
+    convert: Function | None
+    layout: Layout
+
+
+def operand(backend: Backend, position: int, value: Any, stored: str, rank: int) -> Operand:
+    """`rank` is higher than the value's own if it is aligned, with further dimensions of size 1."""
+    if given.is_scalar(value):
+        return Operand(position, given.scalar_maker(value, stored), Layout((), None))
+    strides, convert, extra = value.strides, None, rank - value.ndim
+    if not value.dtype.isnative:
+        strides = dense_strides(value.shape, value.dtype.itemsize)
+        convert = lambda array: backend.copy(array, dtypes.named(stored))  # noqa: E731
+    return Operand(position, convert, Layout(value.shape + (1,) * extra, strides + (0,) * extra))
+
+
+def operands_of(call: Checked, backend: Backend) -> list[Operand]:
+    return [
+        operand(backend, position, call.inputs[position], stored, call.metas[position].ndim)
+        for position, stored in enumerate(inference.stored_dtypes(call))
+        if stored is not None
+    ]
+
+
+def task_of(call: Checked, backend: Backend, program: Program, operands: Sequence[Operand]) -> Task:
+    numbers = {k: v.item() if hasattr(v, "item") else v for k, v in call.attrs.items()}
+    return Task(backend, program, numbers, inference.extents(call), [o.layout for o in operands])
 
 
 def plan(
-    call: Checked,
-    program: Program,
-    backend: Backend,
-    metas: list[Meta],
-    out: Any,
-    pack: Function,
+    call: Checked, program: Program, backend: Backend, out: Any, pack: Function
 ) -> tuple[Function, Elementwise | None]:
-    """The plan, and its job if that takes the inputs as they are given."""
-    schema = call.schema
-    outs = [None] * len(metas) if out is None else destinations.per_output(schema, out)
-    if is_complex(program):
-        run = _plain_plan(call, program, backend, metas, pack)
-        return (run if out is None else destinations.copying(schema, backend, run)), None
-    if not all(each is None or each.dtype.isnative for each in outs):
-        run, _ = plan(call, program, backend, metas, None, pack)
-        return destinations.copying(schema, backend, run), None
-
-    shape = metas[0].shape
-    steps, strides = _operands(call, backend, shape)
-    order = memory_order(shape, strides)
-    dense = [dense_strides(shape, meta.dtype.itemsize, order) for meta in metas]
-    makers = [backend.allocator(shape, m.dtype, s) for m, s in zip(metas, dense, strict=True)]
-    layouts = [new if o is None else o.strides for o, new in zip(outs, dense, strict=True)]
-    job = Elementwise(program, _params(call, program), shape, [*strides, *layouts])
-    launch = _prepare(backend, job)
-
-    if out is not None:
-
-        @cache
-        def afresh() -> Function:
-            launch = _prepare(backend, job._replace(strides=[*strides, *dense]))
-            return destinations.copying(schema, backend, _allocating(launch, makers, pack))
-
-        run = _writing(call, backend, job, launch, makers, pack, afresh)
+    """The plan, and its one job if that takes the inputs as they are given."""
+    schema, operands = call.schema, operands_of(call, backend)
+    task = task_of(call, backend, program, operands)
+    outs = [] if out is None else destinations.per_output(schema, out)
+    if is_complex(program) or not all(each is None or each.dtype.isnative for each in outs):
+        run, job = allocating(task, pack)[0], None
+        run = run if out is None else destinations.copying(schema, backend, run)
+    elif out is None:
+        run, job = allocating(task, pack)
     else:
-        run = _allocating(launch, makers, pack)
-    as_given = not any(step for _, step in steps)
-    return _taking_inputs(run, steps, len(call.inputs)), job if as_given else None
+        run, job = _writing(schema, task, outs, pack)
+    as_given = not any(each.convert for each in operands)
+    return taking_arguments(run, operands, len(call.inputs)), job if as_given else None
 
 
-def _prepare(backend: Backend, job: Elementwise) -> Function:
-    return backend.prepare(job) if 0 not in job.shape else lambda *operands: None
+def taking_arguments(run: Function, operands: Sequence[Operand], count: int) -> Function:
+    """From a function of `out` and the operands, one of `out` and all `count` arguments."""
+    if len(operands) == count and not any(each.convert for each in operands):
+        return run
+    steps = [(each.position, each.convert) for each in operands]
+    return lambda out, *inputs: run(
+        out, *[inputs[at] if convert is None else convert(inputs[at]) for at, convert in steps]
+    )
 
 
-def _allocating(launch: Function, makers: Sequence[Callable[[], Any]], pack: Function) -> Function:
-    if len(makers) == 1:
+def _makers(task: Task, layouts: Sequence[Layout]) -> list[Callable[[], Any]]:
+    return [
+        task.backend.allocator(shape, dtypes.named(node.dtype), strides or ())
+        for node, (shape, strides) in zip(task.program.outputs, layouts, strict=True)
+    ]
+
+
+def allocating(task: Task, pack: Function) -> tuple[Function, Elementwise | None]:
+    """A function of None and the operands, which gives `pack` of a list of new arrays."""
+    layouts = launching.new_layouts(task)
+    if is_complex(task.program):
+        return _plain(task, layouts, pack), None
+    makers = _makers(task, layouts)
+    launch, _, job = launching.prepare(task, layouts)
+    if len(makers) == 1 and pack is destinations.only:
         make = makers[0]
 
         def run(out: None, *operands: Any) -> Any:
@@ -76,115 +106,64 @@ def _allocating(launch: Function, makers: Sequence[Callable[[], Any]], pack: Fun
             launch(*operands, *results)
             return pack(results)
 
-    return run
-
-
-def _params(call: Checked, program: Program) -> list[Any]:
-    numbers = {k: v.item() if hasattr(v, "item") else v for k, v in call.attrs.items()}
-    return host.param_values(program, numbers)
-
-
-Steps = list[tuple[int, Function | None]]
-
-
-def _operands(
-    call: Checked, backend: Backend, shape: tuple[int, ...]
-) -> tuple[Steps, list[tuple[int, ...] | None]]:
-    """For each input that is there: its position, what makes it an operand, and its strides."""
-    steps: Steps = []
-    strides: list[tuple[int, ...] | None] = []
-    for position, stored in enumerate(inference.stored_dtypes(call)):
-        value = call.inputs[position]
-        if stored is None:
-            continue
-        if given.is_scalar(value):
-            steps.append((position, given.scalar_maker(value, stored)))
-            strides.append(None)
-            continue
-        own, step = value.strides, None
-        if not value.dtype.isnative:
-            own, step = dense_strides(value.shape, value.dtype.itemsize), _copier(backend, stored)
-        steps.append((position, step))
-        # An aligned input has further dimensions of size 1.
-        padded = call.metas[position].shape
-        strides.append(broadcast_strides(padded, own + (0,) * (len(padded) - len(own)), shape))
-    return steps, strides
-
-
-def _copier(backend: Backend, dtype: str) -> Function:
-    return lambda array: backend.copy(array, dtypes.named(dtype))
-
-
-def _taking_inputs(run: Function, steps: Steps, count: int) -> Function:
-    if len(steps) == count and not any(step for _, step in steps):
-        return run
-    return lambda out, *inputs: run(
-        out, *[inputs[at] if step is None else step(inputs[at]) for at, step in steps]
-    )
+    return run, job
 
 
 def _writing(
-    call: Checked,
-    backend: Backend,
-    job: Elementwise,
-    launch: Function,
-    makers: Sequence[Callable[[], Any]],
-    pack: Function,
-    afresh: Callable[[], Function],
-) -> Function:
-    """Launches straight into `out`, or `afresh` if that would overwrite an input too early."""
-    schema, count = call.schema, len(job.program.inputs)
-    moving = [
-        strides and [stride for stride, size in zip(strides, job.shape, strict=True) if size > 1]
-        for strides in job.strides
+    schema: Schema, task: Task, outs: Sequence[Any], pack: Function
+) -> tuple[Function, Elementwise | None]:
+    """Launches straight into `out`, unless that would overwrite an input before it is read."""
+    backend, new = task.backend, launching.new_layouts(task)
+    makers = _makers(task, new)
+    layouts = [
+        n if o is None else Layout(o.shape, o.strides) for o, n in zip(outs, new, strict=True)
     ]
-    # For each output, the inputs that it may replace element for element.
-    pairs = [
-        [(i, moving[i] == moving[count + o]) for i in range(count) if moving[i] is not None]
-        for o in range(len(makers))
+    launch: Launch = launching.prepare(task, layouts)
+    risks = [
+        (output, index, replaces)
+        for output, row in enumerate(launch.replaces)
+        for index, replaces in enumerate(row)
+        if outs[output] is not None and task.inputs[index].strides is not None
     ]
 
-    def clobbers(out: Any, operand: Any, alike: bool) -> bool:
-        if out is operand:
-            return not alike
-        if not backend.may_overlap(out, operand):
-            return False
-        same_size = out.dtype.itemsize == operand.dtype.itemsize
-        return not (alike and same_size and backend.address(out) == backend.address(operand))
+    @cache
+    def afresh() -> Function:
+        return destinations.copying(schema, backend, allocating(task, pack)[0])
+
+    def is_same(a: Any, b: Any) -> bool:
+        return a.dtype.itemsize == b.dtype.itemsize and backend.address(a) == backend.address(b)
 
     def run(out: Any, *operands: Any) -> Any:
         outs = destinations.per_output(schema, out)
         destinations.check_writable(backend, [each for each in outs if each is not None])
-        for each, candidates in zip(outs, pairs, strict=True):
-            for index, alike in candidates if each is not None else ():
-                if clobbers(each, operands[index], alike):
-                    return afresh()(out, *operands)
+        for output, index, replaces in risks:
+            a, b = outs[output], operands[index]
+            if (a is b and not replaces) or (
+                a is not b and backend.may_overlap(a, b) and not (replaces and is_same(a, b))
+            ):
+                return afresh()(out, *operands)
         results = [make() if o is None else o for o, make in zip(outs, makers, strict=True)]
-        launch(*operands, *results)
+        launch.run(*operands, *results)
         return pack(results)
 
-    return run
+    return run, launch.job
 
 
-def _plain_plan(
-    call: Checked, program: Program, backend: Backend, metas: list[Meta], pack: Function
-) -> Function:
+def _plain(task: Task, layouts: Sequence[Layout], pack: Function) -> Function:
     from opsmith_runtime.dispatch.fused import primitive
 
-    program = lower(program, "xp")
-    params = _params(call, program)
-    steps, _ = _operands(call, backend, metas[0].shape)
-    shapes = [call.metas[position].shape for position, _ in steps]
+    backend, program = task.backend, lower(task.program, "xp")
+    params = task.params(program)
 
     def run(out: None, *operands: Any) -> Any:
-        aligned = [operand.reshape(s) for operand, s in zip(operands, shapes, strict=True)]
-        values = plain.evaluate(program, backend.xp, aligned, params, primitive)
+        aligned = [a.reshape(layout.shape) for a, layout in zip(operands, task.inputs, strict=True)]
+        values = plain.evaluate(program, backend.xp, aligned, params, task.extents.of, primitive)
         results: list[Any] = []
-        for node, value, meta in zip(program.outputs, values, metas, strict=True):
+        for node, value, (shape, _) in zip(program.outputs, values, layouts, strict=True):
             shared = node.op in ("input", "param") or any(value is other for other in results)
-            if shared or value.shape != meta.shape or value.base is not None:
-                value = backend.copy(backend.xp.broadcast_to(value, meta.shape), meta.dtype)
+            if shared or value.shape != shape or value.base is not None:
+                value = backend.copy(backend.xp.broadcast_to(value, shape), value.dtype)
             results.append(value)
         return pack(results)
 
-    return _taking_inputs(run, steps, len(call.inputs))
+    return run

@@ -10,10 +10,11 @@ from opsmith_runtime.formula import syntax
 from opsmith_runtime.schema import Formula, Input, Kernel, Output, Schema
 
 
-def fused(source: str, *inputs: str, dtype: Any = None) -> Function:
-    """An elementwise formula as a function of the named inputs, and of the keyword `out`.
+def fused(source: str, *inputs: str, dtype: Any = None, reduce: Any = None) -> Function:
+    """A formula as a function of the named inputs, and of the keyword `out`.
 
-    `dtype` is the result's, if it is not to be the formula's own.
+    `dtype` is the result's, if it is not to be the formula's own. `reduce` is "all" or a
+    tuple of axes.
     """
     syntax.check(syntax.parse(source), inputs)
     kernels = tuple(
@@ -21,7 +22,8 @@ def fused(source: str, *inputs: str, dtype: Any = None) -> Function:
         for backend in ("cpu", "gpu")
     )
     outputs = (Output("out", dtype=None if dtype is None else dtypes.parse(dtype)),)
-    op = Op(Schema(f"fused({source!r})", tuple(map(Input, inputs)), (), outputs, kernels))
+    name = f"fused({source!r})"
+    op = Op(Schema(name, tuple(map(Input, inputs)), (), outputs, kernels, reduce=reduce))
 
     def function(*arrays: Any, out: Any = None) -> Any:
         if len(arrays) != len(inputs):

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from opsmith_runtime import dtypes, loading, rules
+from opsmith_runtime import dtypes, loading, rules, signatures
 from opsmith_runtime.dispatch import attrs as attr_types
 from opsmith_runtime.dispatch import inputs as given
+from opsmith_runtime.dispatch.layouts import Extents
 from opsmith_runtime.errors import AttrError, DTypeError, KernelError, OpError, ShapeError
-from opsmith_runtime.formula.graph import Program
-from opsmith_runtime.formula.programs import specialise, variant_of
+from opsmith_runtime.formula.graph import Node, Program, Subscripts, walk
+from opsmith_runtime.formula.programs import specialise
 from opsmith_runtime.formula.syntax import FormulaError
+from opsmith_runtime.formula.variants import Variant, is_indexed, settings_of, variant_of
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import Formula, Input, Kernel, Schema
 from opsmith_runtime.unknowns import Unknown, outcomes
@@ -79,17 +81,68 @@ def _stored(value: Any, wanted: str) -> str:
     return given.scalar_dtype(value, wanted) if given.is_scalar(value) else given.dtype_of(value)
 
 
+def extents(call: Checked) -> Extents:
+    shapes = [meta and _with_unknowns(meta).shape for meta in call.metas]
+    return Extents(*signatures.bind(call.schema, shapes, call.attrs))
+
+
+def variant(call: Checked, *, indexed: bool) -> Variant:
+    schema, shapes = call.schema, [meta and meta.shape for meta in call.metas]
+    settings = settings_of(schema, call.attrs)
+    dtype, stored = call.dtype or "float64", stored_dtypes(call)
+    return variant_of(schema, dtype, stored, settings, shapes if indexed else None, _axes(call))
+
+
+def _axes(call: Checked) -> tuple[int, ...]:
+    """The axes that `reduce` names, in order."""
+    named = call.schema.reduce
+    if named is None:
+        return ()
+    rank = max(meta.ndim for meta in call.metas if meta is not None)
+    axes = call.attrs.get(named) if isinstance(named, str) else named
+    listed = range(rank) if axes is None else [axes] if isinstance(axes, int) else axes
+    inside = {axis % rank for axis in listed if -rank <= axis < rank}
+    if len(inside) < len(listed):
+        raise ShapeError(
+            f"the op reduces over axes {list(listed)}, and its inputs have rank {rank}"
+        )
+    return tuple(sorted(inside))
+
+
 def program_of(call: Checked, kernel: Kernel) -> Program:
-    variant = variant_of(call.schema, call.dtype or "float64", stored_dtypes(call), call.attrs)
     try:
-        return specialise(formula_of(kernel), variant)
+        return specialise(formula_of(kernel), variant(call, indexed=is_indexed(call.schema)))
     except FormulaError as error:
         raise DTypeError(f"line {error.line} of the formula: {error}") from None
 
 
-def formula_outputs(call: Checked, program: Program) -> list[Meta]:
-    shape = rules.broadcast_shapes([meta.shape for meta in call.metas if meta is not None])
-    return [_public(Meta(shape, node.dtype)) for node in program.outputs]
+def formula_outputs(call: Checked, kernel: Kernel) -> list[Meta]:
+    sizes = extents(call)
+    program = program_of(call, kernel)
+    if program.subscripts is None:
+        return [_public(Meta(sizes.leading, node.dtype)) for node in program.outputs]
+    for output, subscripts in zip(program.outputs, program.subscripts, strict=True):
+        _refuse_empty_extreme(call, output, subscripts, sizes)
+    shapes = map(sizes.shape, program.subscripts)
+    return [_public(Meta(s, node.dtype)) for s, node in zip(shapes, program.outputs, strict=True)]
+
+
+def _refuse_empty_extreme(call: Checked, output: Node, own: Subscripts, sizes: Extents) -> None:
+    """No elements have no maximum, which matters unless the output is empty along them too."""
+    for node in walk([output]):
+        for index in node.value.indices if node.reduces and node.value.needs_elements else ():
+            if rules.known(size := sizes.of(index)) and size == 0 and index not in own:
+                shapes = " and ".join(str(meta.shape) for meta in call.metas if meta is not None)
+                raise ShapeError(f"the {node.op} of no elements is not defined, as for {shapes}")
+
+
+def _signature_outputs(call: Checked) -> list[Meta]:
+    leading, sizes = extents(call)
+    dtype = call.dtype or rules.result_type(*call.metas)
+    return [
+        _public(Meta((*leading, *map(sizes.__getitem__, core)), spec.dtype or dtype))
+        for spec, core in zip(call.schema.outputs, signatures.of(call.schema).outputs, strict=True)
+    ]
 
 
 def outputs(call: Checked) -> list[Any]:
@@ -97,8 +150,11 @@ def outputs(call: Checked) -> list[Any]:
     schema = call.schema
     if schema.rule is None:
         formulas = [kernel for kernel in schema.kernels if kernel.is_formula]
-        kernel = next((k for k in formulas if call.dtype in k.dtypes), formulas[0])
-        return formula_outputs(call, program_of(call, kernel))
+        if not formulas:
+            return _signature_outputs(call)
+        return formula_outputs(call, max(formulas, key=lambda kernel: call.dtype in kernel.dtypes))
+    if schema.signature is not None:
+        extents(call)
     metas = given.mapped(schema, call.metas, lambda spec, meta: _with_unknowns(meta))
     results = outcomes(lambda: _run_rule(schema, metas, call.attrs))
     return [_merged(alternatives) for alternatives in zip(*results, strict=True)]

@@ -73,15 +73,15 @@ def describe_attr(value: Any) -> object:
 
 
 def keyed(
-    schema: Schema, lookup: Callable[[Any], Function | None], miss: Callable[..., Any]
+    schema: Schema, lookup: Callable[[Any], Function | None], miss: Function, *, by_out: bool = True
 ) -> Function:
     """A function of an op's arguments and `out` that runs its plan, or else `miss(key, ...)`."""
-    factory = _factory(tuple(spec.list for spec in schema.inputs), len(schema.attrs))
+    factory = _factory(tuple(spec.list for spec in schema.inputs), len(schema.attrs), by_out)
     return factory(schema.name, lookup, miss)  # type: ignore[no-any-return]
 
 
 @cache
-def _factory(lists: tuple[bool, ...], attr_count: int) -> Function:
+def _factory(lists: tuple[bool, ...], attr_count: int, by_out: bool) -> Function:
     # Written out for each arity, since a loop over the arguments would double a small call's time.
     inputs = [f"x{index}" for index in range(len(lists))]
     attrs = [f"a{index}" for index in range(attr_count)]
@@ -92,11 +92,12 @@ def _factory(lists: tuple[bool, ...], attr_count: int) -> Function:
         for x, is_list in zip(inputs, lists, strict=True)
     ]
     parts += [f"{a} if {a} is None or type({a}) is int else describe_attr({a})" for a in attrs]
+    parts += ["None if out is None else describe_out(out)"] * by_out
     arguments = ", ".join([*inputs, *attrs, "out"])
     source = f"""
 def factory(name, lookup, miss):
     def call({arguments}):
-        key = ({"".join(part + ", " for part in parts)}None if out is None else describe_out(out),)
+        key = ({"".join(part + ", " for part in parts)})
         plan = lookup(key)
         if plan is None:
             return miss(key, {arguments})

@@ -5,21 +5,20 @@ import operator
 import sys
 import warnings
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import Any
 
-from opsmith_runtime import backends, dtypes
+from opsmith_runtime import backends, dtypes, loading
 from opsmith_runtime.backends.protocol import Elementwise, Function
 from opsmith_runtime.dispatch import bodies, destinations, formulas, inference, keys
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.inference import Checked
 from opsmith_runtime.dispatch.inputs import Place
+from opsmith_runtime.dispatch.plans import Plans
 from opsmith_runtime.errors import DeviceError, FallbackWarning, KernelError, OpError, ShapeError
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import Kernel, Schema
 
-# Plans are dropped, all at once, when they come to this many arrays; each counts for some more.
-_PLAN_BUDGET = 1 << 15
-_PLAN_WEIGHT = 64
 _MOST_SHORTCUTS = 8
 
 
@@ -31,9 +30,8 @@ class Op:
 
     def __init__(self, schema: Schema, result: Any = None) -> None:
         self.schema = schema
-        self._pack: Function = result._make if result else operator.itemgetter(0)
-        self._plans: dict[Hashable, Function] = {}
-        self._weight = 0
+        self._pack: Function = result._make if result else destinations.only
+        self._plans = Plans()
         self._shortcuts: set[Hashable] = set()
         self._fallen_back: set[str] = set()
         self._keyed = keys.keyed(schema, self._plans.get, self._first_call)
@@ -54,6 +52,11 @@ class Op:
             error.blame(schema.name)
             raise
 
+    @cached_property
+    def vjp(self) -> Function:
+        """Takes the inputs and the attrs, and gives the result and its pullback."""
+        return loading.load("opsmith_runtime.dispatch.gradients").Gradient(self).vjp  # type: ignore[no-any-return]
+
     def _first_call(self, key: Hashable, *arguments: Any) -> Any:
         schema, count = self.schema, len(self.schema.inputs)
         attrs, out = arguments[count:-1], arguments[-1]
@@ -62,19 +65,15 @@ class Op:
             admitted = destinations.admit(out)
             if admitted is not out or not all(map(operator.is_, inputs, arguments)):
                 return destinations.restored(self._keyed(*inputs, *attrs, admitted), out)
-            plan, size = self._plan(inputs, attrs, out)
-            self._weight += _PLAN_WEIGHT + size
-            if self._weight > _PLAN_BUDGET:
-                self._plans.clear()
-                self._weight = _PLAN_WEIGHT + size
-            self._plans[key] = plan
+            plan, metas = self._plan(inputs, attrs, out)
+            self._plans.keep(key, plan, [inputs, metas])
             return plan(out, *inputs)
         except OpError as error:
             error.blame(schema.name)
             raise
 
-    def _plan(self, inputs: list[Any], attrs: Sequence[Any], out: Any) -> tuple[Function, int]:
-        """A plan, and the number of arrays that it knows of."""
+    def _plan(self, inputs: list[Any], attrs: Sequence[Any], out: Any) -> tuple[Function, Any]:
+        """A plan, and the outputs that it gives."""
         schema = self.schema
         call = inference.check(schema, inputs, attrs)
         place = _place(call, attrs, out)
@@ -88,9 +87,9 @@ class Op:
 
         if kernel.is_formula and kernel.backend == backend.name:
             program = inference.program_of(call, kernel)
-            if schema.rule and metas != (computed := inference.formula_outputs(call, program)):
+            if schema.rule and metas != (computed := inference.formula_outputs(call, kernel)):
                 raise KernelError(f"the formula gives {computed}, but {metas} was inferred")
-            plan, job = formulas.plan(call, program, backend, metas, out, self._pack)
+            plan, job = formulas.plan(call, program, backend, out, self._pack)
             if job and not schema.rule:
                 self._add_shortcut(place, job, [*inputs, *attrs])
         else:
@@ -100,8 +99,7 @@ class Op:
                 plan = self._fallback(call, place)
             if out is not None:
                 plan = destinations.copying(schema, backend, plan)
-        size = sum(1 for _ in destinations.arrays([inputs, metas]))
-        return backend.scope(plan, place.device, output_bytes), size
+        return backend.scope(plan, place.device, output_bytes), metas
 
     def _add_shortcut(self, place: Place, job: Elementwise, arguments: list[Any]) -> None:
         """A shortcut skips the checks, so it serves only where they hold for any one shape."""
@@ -129,17 +127,13 @@ class Op:
         def to_host(spec: Any, value: Any) -> Any:
             return value if given.is_scalar(value) else backend.to_host(value)
 
-        def from_host(result: Any) -> Any:
-            if isinstance(result, list | tuple):
-                return getattr(type(result), "_make", list)(map(from_host, result))
-            return backend.from_host(result)
-
         def run(out: None, *inputs: Any) -> Any:
             if backend.name not in self._fallen_back:
                 message = f"{schema.name} has no {backend.name} kernel for this dtype, and runs on"
                 warnings.warn(f"{message} the CPU", FallbackWarning, stacklevel=_caller_level())
                 self._fallen_back.add(backend.name)
-            return from_host(self._keyed(*given.mapped(schema, inputs, to_host), *attrs, None))
+            result = self._keyed(*given.mapped(schema, inputs, to_host), *attrs, None)
+            return destinations.nested(backend.from_host, result)
 
         return run
 

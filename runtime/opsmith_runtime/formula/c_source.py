@@ -13,8 +13,8 @@ import numpy as np
 from opsmith_runtime import dtypes
 from opsmith_runtime.dtypes import HALVES, KIND
 from opsmith_runtime.formula.graph import Node, Program
+from opsmith_runtime.formula.lowering import operand_kind
 from opsmith_runtime.formula.primitives import PRIMITIVES
-from opsmith_runtime.formula.programs import operand_kind
 
 _INTEGER_POWER = """\
 {qualifier} {U} integer_power({U} base, {U} exponent) {{

@@ -2,29 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import count
+from typing import Any, NamedTuple, TypeAlias
 
 # The dtype of a node that needs no array: a Python number, worked out before the kernel starts.
 HOST = "host"
 
+# The name of a size, and a number that tells apart the indices of that size.
+Index: TypeAlias = tuple[str, int]
+# An array's index for each dimension, or None where it has size 1.
+Subscripts: TypeAlias = tuple[Index | None, ...]
+
+# The size name of the broadcast dimensions, whose number is their axis.
+AXIS = ""
+
+
+class Over(NamedTuple):
+    """What a reduction consumes. With `segment`, it gives a result for each range of that index."""
+
+    indices: tuple[Index, ...]
+    needs_elements: bool = False
+    segment: Index | None = None
+
 
 class Node:
-    """One value of a formula.
+    """One value of a formula, for each combination of its `indices`.
 
-    `op` is a primitive's name, or one of:
+    `op` is a primitive's name, a reduction's (then `value` is an `Over`), or one of:
 
-    - `input`: the array operand numbered `value`, in its stored dtype;
+    - `input`: the operand numbered `value`, in its stored dtype, at the kernel's position;
+    - `load`: likewise, but `value` is the operand's number and its subscripts;
+    - `index`: the index `value`, as a number;
     - `const`: the number `value`;
-    - `attr`: the attr named `value`, on the host;
+    - `attr`: on the host, the attr named `value`, or the product of the sizes of some indices;
     - `param`: the host node `value`, passed to the kernel in this node's dtype;
-    - `cast`: its argument in this node's dtype. Only `input` and `cast` can be a half float.
+    - `cast`: its argument in this node's dtype. Only these and operands can be a half float.
     """
 
-    __slots__ = ("args", "dtype", "op", "value")
+    __slots__ = ("args", "dtype", "indices", "op", "value")
 
-    def __init__(self, op: str, dtype: str, args: tuple[Node, ...], value: Any) -> None:
-        self.op, self.dtype, self.args, self.value = op, dtype, args, value
+    def __init__(
+        self, op: str, dtype: str, args: tuple[Node, ...], value: Any, indices: frozenset[Index]
+    ) -> None:
+        self.op, self.dtype, self.args, self.value, self.indices = op, dtype, args, value, indices
+
+    @property
+    def reduces(self) -> bool:
+        return type(self.value) is Over
 
 
 class Graph:
@@ -33,34 +58,110 @@ class Graph:
     def __init__(self) -> None:
         self._nodes: dict[tuple[Any, ...], Node] = {}
 
-    def node(self, op: str, dtype: str, *args: Node, value: Any = None) -> Node:
+    def node(
+        self, op: str, dtype: str, *args: Node, value: Any = None, indices: Sequence[Index] = ()
+    ) -> Node:
+        """`indices` are those of an `input`. Any other node's follow from the rest."""
         # By `repr`, 0.0 differs from -0.0 and from 0, and NaN equals itself.
-        key = (op, dtype, args, repr(value) if op == "const" else value)
+        key = (op, dtype, args, repr(value) if op == "const" else value, *indices)
         if key not in self._nodes:
-            self._nodes[key] = Node(op, dtype, args, value)
+            free = frozenset(indices).union(*(arg.indices for arg in args))
+            if op in ("load", "index"):
+                free = frozenset(filter(None, value[1] if op == "load" else [value]))
+            elif type(value) is Over:
+                free = free.difference(value.indices).union(filter(None, [value.segment]))
+            # Programs are shared among threads, and two may come here at once.
+            self._nodes.setdefault(key, Node(op, dtype, args, value, free))
         return self._nodes[key]
 
+    def reduction(self, op: str, dtype: str, operand: Node, over: Over) -> Node:
+        """With the lowest free numbers for its indices, so that equal reductions are one node."""
+        taken = set(operand.indices.difference(over.indices))
+        names = {}
+        for index in sorted(over.indices):
+            names[index] = index if index[0] == AXIS else unused_index(index[0], taken)
+            taken.add(names[index])
+        over = over._replace(indices=tuple(sorted(names.values())))
+        return self.node(op, dtype, self.renamed(operand, names), value=over)
 
-def walk(roots: Iterable[Node], stop: Callable[[Node], bool] = lambda node: False) -> list[Node]:
-    """The roots and all that they need, each after its arguments, short of the `stop` nodes."""
+    def renamed(self, root: Node, names: Mapping[Index, Index]) -> Node:
+        """A node with other indices in place of some of its own."""
+        names = {old: new for old, new in names.items() if old != new}
+        made: dict[Node, Node] = {}
+
+        def inside(node: Node) -> Sequence[Node]:
+            return () if node.reduces or node.indices.isdisjoint(names) else node.args
+
+        for node in walk([root], inside):
+            if node.indices.isdisjoint(names):
+                made[node] = node
+            elif node.reduces:
+                free = {index: names.get(index, index) for index in node.indices}
+                taken, bound = set(free.values()), {}
+                for index in node.value.indices:
+                    bound[index] = unused_index(index[0], taken) if index in taken else index
+                    taken.add(bound[index])
+                operand = self.renamed(node.args[0], free | bound)
+                over = node.value._replace(indices=tuple(bound.values()))
+                made[node] = self.reduction(node.op, node.dtype, operand, over)
+            else:
+                value = node.value
+                if node.op == "load":
+                    value = (
+                        value[0],
+                        tuple(index and names.get(index, index) for index in value[1]),
+                    )
+                elif node.op == "index":
+                    value = names[value]
+                made[node] = self.node(
+                    node.op, node.dtype, *map(made.__getitem__, node.args), value=value
+                )
+        return made[root]
+
+
+def unused_index(size: str, taken: Collection[Index]) -> Index:
+    return next((size, number) for number in count() if (size, number) not in taken)
+
+
+def distinct_indices(sizes: Iterable[str]) -> tuple[Index, ...]:
+    """An index for each of an array's dimensions."""
+    indices: list[Index] = []
+    for size in sizes:
+        indices.append(unused_index(size, indices))
+    return tuple(indices)
+
+
+def walk(
+    roots: Iterable[Node], inside: Callable[[Node], Sequence[Node]] = lambda node: node.args
+) -> list[Node]:
+    """The roots and all that they need, each after the nodes `inside` it."""
     order: dict[Node, None] = {}
     pending = [(root, False) for root in reversed(list(roots))]
     while pending:
         node, ready = pending.pop()
         if ready:
             order[node] = None
-        elif node not in order and not stop(node):
+        elif node not in order:
             pending.append((node, True))
-            pending.extend((arg, False) for arg in reversed(node.args))
+            pending.extend((arg, False) for arg in reversed(inside(node)))
     return list(order)
 
 
+def outside_reductions(root: Node) -> list[Node]:
+    """The nodes of an expression, down to its outermost reductions."""
+    return walk([root], lambda node: () if node.reduces else node.args)
+
+
 class Program(NamedTuple):
-    """A formula for given dtypes, with all that is static settled."""
+    """A formula for given dtypes, with all that is static settled.
+
+    An indexed program has each output's `subscripts`, and reads its operands with `load`.
+    """
 
     graph: Graph
     inputs: tuple[str, ...]
     outputs: tuple[Node, ...]
+    subscripts: tuple[Subscripts, ...] | None = None
 
     def nodes(self) -> list[Node]:
         return walk(self.outputs)
@@ -75,6 +176,7 @@ class Program(NamedTuple):
         lines = [
             f"%{index} = {node.dtype} {node.op}{[number[arg] for arg in node.args]}"
             + ("" if node.op == "param" or node.value is None else f" {node.value!r}")
+            + (f" along {sorted(node.indices)}" if node.op == "input" and node.indices else "")
             for node, index in number.items()
         ]
         return "\n".join([str(self.inputs), *lines, str([number[n] for n in self.outputs])])

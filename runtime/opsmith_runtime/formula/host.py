@@ -1,14 +1,14 @@
 """The parts of a formula that touch no array, in Python's integers and in float64."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from opsmith_runtime import dtypes
 from opsmith_runtime.errors import AttrError
-from opsmith_runtime.formula.graph import Node, Program, walk
+from opsmith_runtime.formula.graph import Index, Node, Program, walk
 from opsmith_runtime.formula.primitives import PRIMITIVES
 
 _MOST_BITS = 1024
@@ -48,13 +48,17 @@ def convert(number: Any, dtype: str) -> Any:
     return int(number)
 
 
-def param_values(program: Program, attrs: Mapping[str, Any]) -> list[np.generic]:
+def param_values(
+    program: Program, attrs: Mapping[str, Any], sizes: Callable[[Index], int]
+) -> list[np.generic]:
     """The value of each of a program's params."""
     params = program.params()
     values: dict[Node, Any] = {}
     try:
         for node in walk(param.value for param in params):
-            if node.op == "attr":
+            if node.op == "attr" and isinstance(node.value, tuple):
+                values[node] = math.prod(map(sizes, node.value))
+            elif node.op == "attr":
                 values[node] = attrs[node.value]
             elif node.op == "const":
                 values[node] = node.value

@@ -15,10 +15,17 @@ A spelling is one text, or one for each of some kinds. `xp` names a NumPy and Cu
 `vector` one in `backends/cpu/vector/`, or in the C library. `c` is an expression for CUDA and its
 like, in which `{U}` is the unsigned type, at least 32 bits wide, in which integers wrap. Where a
 target has no spelling, it computes the `definition`. Names that start with `_` serve only those.
+
+`slopes` has the gradient of each operand, given the result `out` and its gradient `d`; with none,
+the function is piecewise constant. Where one reads `where(condition, ..., 0)`, the 0 is final: no
+infinite slope further in can turn it into NaN. Ties and corners follow PyTorch.
 """
 
 from collections.abc import Mapping
+from math import inf
 from typing import Literal, NamedTuple, TypeAlias
+
+from opsmith_runtime.dtypes import KIND, integer_range
 
 Spelling: TypeAlias = str | Mapping[str, str] | None
 TargetName: TypeAlias = Literal["xp", "vector", "c"]
@@ -35,6 +42,10 @@ class Primitive(NamedTuple):
     definition: Spelling = None
     # For a function that cannot be computed in float32 and then rounded.
     on_halves: str | None = None
+    slopes: tuple[str | None, ...] = ()
+
+    def sloping(self, *slopes: str | None) -> "Primitive":
+        return self._replace(slopes=slopes)
 
     def spelling(self, target: TargetName | Literal["definition"], kind: str) -> str | None:
         spelling: Spelling = getattr(self, target)
@@ -109,11 +120,17 @@ _SIGNED_POW = "where(y >= 0, _power(x, y), where(abs(x) == 1, _power(x, y & 1), 
 _SHIFT_FITS = "(y >= 0) & (y < _width(x))"
 _SIGMOID = "where(real(x) < 0, exp(x) / (1 + exp(x)), 1 / (1 + exp(-x)))"
 
+_WINNER = "where(not ({}), where(x == y, d * 0.5, d), 0)"
+_ANGLE = "where((x != 0) | (y != 0), d * ({} / hypot(x, y)) / hypot(x, y), 0)"
+_SHARE = "d * sigmoid(where(x == y, 0, {}))"
+
 _TABLE = [
-    _arithmetic("add", "add", "+", on_bools="x | y"),
-    _arithmetic("subtract", "sub", "-", on_bools=None),
-    _arithmetic("multiply", "mul", "*", on_bools="x & y"),
-    Primitive("divide", "x y", "ratio", "fc", "divide", "operator.truediv", "{x} / {y}"),
+    _arithmetic("add", "add", "+", on_bools="x | y").sloping("d", "d"),
+    _arithmetic("subtract", "sub", "-", on_bools=None).sloping("d", "-d"),
+    _arithmetic("multiply", "mul", "*", on_bools="x & y").sloping("d * y", "d * x"),
+    Primitive("divide", "x y", "ratio", "fc", "divide", "operator.truediv", "{x} / {y}").sloping(
+        "d / y", "-d * (out / y)"
+    ),
     Primitive(
         "negative",
         "x",
@@ -122,10 +139,10 @@ _TABLE = [
         "negative",
         "operator.neg",
         {"f": "-{x}", "iu": "0 - ({U}){x}"},
-    ),
-    _defined("positive", "x", "same", "iufc", "x"),
-    _defined("square", "x", "counting", "iufc", "x * x"),
-    _defined("reciprocal", "x", "ratio", "fc", "1 / x"),
+    ).sloping("-d"),
+    _defined("positive", "x", "same", "iufc", "x").sloping("d"),
+    _defined("square", "x", "counting", "iufc", "x * x").sloping("2 * d * x"),
+    _defined("reciprocal", "x", "ratio", "fc", "1 / x").sloping("-d * out * out"),
     Primitive(
         "abs",
         "x",
@@ -135,7 +152,7 @@ _TABLE = [
         {"f": "llvm.fabs"},
         {"f": "fabs({x})"},
         {"i": "where(x < 0, -x, x)", "bu": "x"},
-    ),
+    ).sloping("d * sign(x)"),
     _defined(
         "sign",
         "x",
@@ -160,7 +177,7 @@ _TABLE = [
         "counting",
         "iuf",
         {"f": _FLOAT_REMAINDER, "iu": "where(y == 0, 0, x - x // y * y)"},
-    ),
+    ).sloping("d", "-d * (x // y)"),
     Primitive(
         "pow",
         "x y",
@@ -170,11 +187,23 @@ _TABLE = [
         {"f": "power.pow"},
         {"f": "pow({x}, {y})"},
         {"i": _SIGNED_POW, "u": "_power(x, y)"},
+    ).sloping(
+        "where(y != 0, d * y * x ** (y - 1), 0)", "where((x != 0) | (y < 0), d * out * log(x), 0)"
     ),
-    _defined("maximum", "x y", "same", "biuf", "where((x > y) | isnan(x), x, y)"),
-    _defined("minimum", "x y", "same", "biuf", "where((x < y) | isnan(x), x, y)"),
-    _defined("clip", "x min max", "same", "biuf", "minimum(maximum(x, min), max)", xp=None),
-    Primitive("where", "c x y", "choice", "biufc", "where", "basic.where", "{c} ? {x} : {y}"),
+    _defined("maximum", "x y", "same", "biuf", "where((x > y) | isnan(x), x, y)").sloping(
+        _WINNER.format("x < y"), _WINNER.format("y < x")
+    ),
+    _defined("minimum", "x y", "same", "biuf", "where((x < y) | isnan(x), x, y)").sloping(
+        _WINNER.format("x > y"), _WINNER.format("y > x")
+    ),
+    _defined("clip", "x min max", "same", "biuf", "minimum(maximum(x, min), max)", xp=None).sloping(
+        "where((x >= min) & (x <= max), d, 0)",
+        "where((x < min) & (min < max), d, 0)",
+        "where((x > max) | (max < min), d, 0)",
+    ),
+    Primitive(
+        "where", "c x y", "choice", "biufc", "where", "basic.where", "{c} ? {x} : {y}"
+    ).sloping(None, "where(c, d, 0)", "where(not c, d, 0)"),
     _rounding("floor", "floor"),
     _rounding("ceil", "ceil"),
     _rounding("trunc", "trunc"),
@@ -224,31 +253,43 @@ _TABLE = [
     _defined("logical_or", "x y", "logical", "b", "x | y"),
     _defined("logical_xor", "x y", "logical", "b", "x ^ y"),
     _defined("logical_not", "x", "logical", "b", "~x"),
-    _defined("real", "x", "real", "biufc", "x"),
+    _defined("real", "x", "real", "biufc", "x").sloping("d"),
     _defined("imag", "x", "real", "iufc", "0", xp={"c": "imag"}),
-    _defined("conj", "x", "same", "biufc", "x", xp={"c": "conj"}),
-    _math("sqrt", "llvm"),
-    _defined("rsqrt", "x", "inexact", "fc", "1 / sqrt(x)", xp=None),
-    _math("exp", "exponential"),
-    _math("expm1", "exponential"),
-    _math("tanh", "exponential"),
-    _math("sinh", "exponential"),
-    _math("cosh", "exponential"),
-    _math("log", "logarithm"),
-    _math("log1p", "logarithm"),
-    _math("log2", "logarithm"),
-    _math("log10", "logarithm"),
-    _math("sin", "trigonometric"),
-    _math("cos", "trigonometric"),
-    _math("tan", "trigonometric"),
-    *[_math(f"a{name}", "libm", xp=f"arc{name}") for name in ("sin", "cos", "tan")],
-    *[_math(f"a{name}", "libm", xp=f"arc{name}") for name in ("sinh", "cosh", "tanh")],
-    _math("atan2", "libm", "x y", "f", xp="arctan2"),
-    _math("hypot", "libm", "x y", "f"),
-    _math("nextafter", "libm", "x y", "f")._replace(on_halves=_HALF_NEXTAFTER),
-    _math("copysign", "llvm", "x y", "f"),
-    _math("erf", "error_function", kinds="f")._replace(xp=None),
-    _math("erfc", "error_function", kinds="f")._replace(xp=None),
+    _defined("conj", "x", "same", "biufc", "x", xp={"c": "conj"}).sloping("d"),
+    _math("sqrt", "llvm").sloping("d / (2 * out)"),
+    _defined("rsqrt", "x", "inexact", "fc", "1 / sqrt(x)", xp=None).sloping("-0.5 * d * out / x"),
+    _math("exp", "exponential").sloping("d * out"),
+    _math("expm1", "exponential").sloping("d * exp(x)"),
+    _math("tanh", "exponential").sloping("d * (1 - out * out)"),
+    _math("sinh", "exponential").sloping("d * cosh(x)"),
+    _math("cosh", "exponential").sloping("d * sinh(x)"),
+    _math("log", "logarithm").sloping("d / x"),
+    _math("log1p", "logarithm").sloping("d / (1 + x)"),
+    _math("log2", "logarithm").sloping("d / (x * log(2))"),
+    _math("log10", "logarithm").sloping("d / (x * log(10))"),
+    _math("sin", "trigonometric").sloping("d * cos(x)"),
+    _math("cos", "trigonometric").sloping("-d * sin(x)"),
+    _math("tan", "trigonometric").sloping("d * (1 + out * out)"),
+    _math("asin", "libm", xp="arcsin").sloping("d / sqrt((1 - x) * (1 + x))"),
+    _math("acos", "libm", xp="arccos").sloping("-d / sqrt((1 - x) * (1 + x))"),
+    _math("atan", "libm", xp="arctan").sloping("d / (1 + x * x)"),
+    _math("asinh", "libm", xp="arcsinh").sloping("d / hypot(x, 1)"),
+    _math("acosh", "libm", xp="arccosh").sloping("d / (sqrt(x - 1) * sqrt(x + 1))"),
+    _math("atanh", "libm", xp="arctanh").sloping("d / ((1 - x) * (1 + x))"),
+    _math("atan2", "libm", "x y", "f", xp="arctan2").sloping(
+        _ANGLE.format("y"), _ANGLE.format("-x")
+    ),
+    _math("hypot", "libm", "x y", "f").sloping(
+        "where(out != 0, d * (x / out), 0)", "where(out != 0, d * (y / out), 0)"
+    ),
+    _math("nextafter", "libm", "x y", "f")._replace(on_halves=_HALF_NEXTAFTER).sloping("d", None),
+    _math("copysign", "llvm", "x y", "f").sloping("d * sign(x) * copysign(1, y)", None),
+    _math("erf", "error_function", kinds="f")
+    ._replace(xp=None)
+    .sloping("d * (2 / sqrt(pi)) * exp(-x * x)"),
+    _math("erfc", "error_function", kinds="f")
+    ._replace(xp=None)
+    .sloping("d * (-2 / sqrt(pi)) * exp(-x * x)"),
     Primitive(
         "sigmoid",
         "x",
@@ -257,7 +298,7 @@ _TABLE = [
         vector="exponential.sigmoid",
         c={"f": "({x} < 0 ? exp(-fabs({x})) : 1) / (1 + exp(-fabs({x})))"},
         definition=_SIGMOID,
-    ),
+    ).sloping("d * out * (1 - out)"),
     Primitive(
         "softplus",
         "x",
@@ -265,14 +306,14 @@ _TABLE = [
         "f",
         vector="logarithm.softplus",
         definition="maximum(x, 0) + log1p(exp(-abs(x)))",
-    ),
+    ).sloping("d * sigmoid(x)"),
     _defined(
         "logaddexp",
         "x y",
         "inexact",
         "f",
         "where(x == y, x + log(2), maximum(x, y) + softplus(-abs(x - y)))",
-    ),
+    ).sloping(_SHARE.format("x - y"), _SHARE.format("y - x")),
     Primitive("_fmod", "x y", "same", "f", "fmod", "libm.fmod", "fmod({x}, {y})"),
     Primitive("_quotient", "x y", "same", "iu", None, "basic.quotient", "{x} / {y}"),
     Primitive("_power", "x y", "same", "iu", "power", "basic.power", "integer_power({x}, {y})"),
@@ -281,3 +322,45 @@ _TABLE = [
 ]
 
 PRIMITIVES = {primitive.name: primitive for primitive in _TABLE}
+
+
+class Reduction(NamedTuple):
+    """`step` is the primitive that combines two values. A float's sum or product is a float64.
+
+    `slope` is as for a primitive, and may itself reduce.
+    """
+
+    name: str
+    step: str
+    kinds: str
+    slope: str | None = None
+
+    def identity(self, dtype: str) -> float:
+        if self.name not in ("max", "min"):
+            return self.name in ("prod", "all")
+        bounds = {"b": (0, 1), "f": (-inf, inf)}.get(KIND[dtype]) or integer_range(dtype)
+        return bounds[self.name == "min"]
+
+
+_EXTREME = """
+hit = (x == out) | isnan(x)
+out = where(hit, d / sum(astype(hit, dtype)), 0)
+"""
+# The product of the others, without dividing by a zero.
+_OTHERS = """
+zeros = sum(astype(x == 0, dtype))
+rest = prod(where(x == 0, 1, x))
+out = d * where(zeros == 0, rest / x, where((zeros == 1) & (x == 0), rest, 0))
+"""
+
+REDUCTIONS = {
+    reduction.name: reduction
+    for reduction in (
+        Reduction("sum", "add", "biufc", "d"),
+        Reduction("prod", "multiply", "biufc", _OTHERS),
+        Reduction("max", "maximum", "biuf", _EXTREME),
+        Reduction("min", "minimum", "biuf", _EXTREME),
+        Reduction("any", "bitwise_or", "biufc"),
+        Reduction("all", "bitwise_and", "biufc"),
+    )
+}

@@ -1,136 +1,171 @@
-"""From a formula and the dtypes of a call to a program, and from there to what a target spells."""
+"""From a formula and a variant to its program, or to the program of its gradients."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from opsmith_runtime import dtypes
 from opsmith_runtime.dtypes import KIND
-from opsmith_runtime.errors import DTypeError
-from opsmith_runtime.formula.graph import Graph, Node, Program
-from opsmith_runtime.formula.primitives import PRIMITIVES, TargetName
+from opsmith_runtime.errors import DTypeError, GradientError
+from opsmith_runtime.formula import derivatives
+from opsmith_runtime.formula.frames import Binding, Frame, Indexed, term_of
+from opsmith_runtime.formula.graph import Graph, Program, Subscripts, distinct_indices, walk
 from opsmith_runtime.formula.syntax import FormulaError, parse
 from opsmith_runtime.formula.terms import Algebra, Term, TermError, register
-from opsmith_runtime.formula.tracing import Binding, trace
-from opsmith_runtime.schema import Formula, Schema
+from opsmith_runtime.formula.tracing import expand, trace, varies
+from opsmith_runtime.formula.variants import Operand, Variant
+from opsmith_runtime.schema import Formula
 
 
-class Operand(NamedTuple):
-    """An input as a kernel gets it. `stored` is None for an absent one."""
-
-    name: str
-    stored: str | None
-    promoted: bool = True
-
-
-class Variant(NamedTuple):
-    """All of a call that a program depends on."""
-
-    dtype: str
-    operands: tuple[Operand, ...]
-    # A number that is passed at run time stands here as its Python type.
-    attrs: tuple[tuple[str, Any], ...]
-    outputs: tuple[tuple[str, str | None], ...]
+class _Forward(NamedTuple):
+    algebra: Algebra
+    scope: dict[str, Binding]
+    frame: Frame
+    program: Program
 
 
-def variant_of(
-    schema: Schema, dtype: str, stored: list[str | None], attrs: Mapping[str, Any]
-) -> Variant:
-    operands = tuple(
-        Operand(spec.name, name, promoted=spec.dtypes is None)
-        for spec, name in zip(schema.inputs, stored, strict=True)
-    )
-    settings = tuple(
-        (spec.name, _setting(attrs[spec.name])) for spec in schema.attrs if spec.in_formulas
-    )
-    return Variant(dtype, operands, settings, tuple((o.name, o.dtype) for o in schema.outputs))
-
-
-def _setting(value: Any) -> Any:
-    if hasattr(value, "kind"):
-        return dtypes.name_of(value)
-    value = value.item() if hasattr(value, "item") else value
-    return type(value) if type(value) in (int, float, complex) else value
+def specialise(formula: Formula, variant: Variant) -> Program:
+    """Raises FormulaError if the formula does not type-check for these dtypes."""
+    return _forward(formula, variant).program
 
 
 @lru_cache(maxsize=4096)
-def specialise(formula: Formula, variant: Variant) -> Program:
-    """Raises FormulaError if the formula does not type-check for these dtypes."""
-    algebra = Algebra(Graph(), variant.dtype, trace)
+def _forward(formula: Formula, variant: Variant) -> _Forward:
+    algebra = Algebra(Graph(), variant.dtype, expand)
     scope = _inputs(algebra, variant)
     for name, setting in variant.attrs:
         if isinstance(setting, type):
             scope[name] = algebra.attr(name, dtypes.PYTHON_DEFAULT[setting])
         else:
             scope[name] = algebra.number(setting) if isinstance(setting, bool) else setting
-    terms = trace(algebra, formula.source, scope, [name for name, _ in variant.outputs])
-    try:
-        outputs = tuple(
-            algebra.to_storage(term, dtype or algebra.output_dtype(term))
-            for term, (_, dtype) in zip(terms, variant.outputs, strict=True)
-        )
-    except TermError as error:
-        raise FormulaError(str(error), parse(formula.source)[-1]) from None
+    space = variant.space
+    arrays = [each.sizes for each in variant.operands if each.stored] + [
+        r.sizes for r in variant.outputs
+    ]
+    frame = Frame(
+        space and space.over(),
+        space and space.reduce,
+        {size: size for sizes in arrays for size in sizes},
+        {
+            name: callee
+            for callee in formula.calls
+            for name in (callee.schema.name, *callee.schema.aliases)
+        },
+    )
+    values = trace(
+        algebra, formula.source, scope, {r.name: r.sizes for r in variant.outputs}, frame
+    )
+
+    nodes, subscripts = [], []
+    for result, value in zip(variant.outputs, values, strict=True):
+        term, formals = _in_own_indices(algebra, value)
+        try:
+            nodes.append(algebra.to_storage(term, result.dtype or algebra.output_dtype(term)))
+        except TermError as error:
+            raise FormulaError(str(error), parse(formula.source)[-1]) from None
+        subscripts.append((*_leading(variant, term), *formals))
     inputs = tuple(operand.stored for operand in variant.operands if operand.stored)
-    program = Program(algebra.graph, inputs, outputs)
+    program = Program(algebra.graph, inputs, tuple(nodes), space and tuple(subscripts))
     for node in program.nodes():
         if node.op == "unfit":
             raise DTypeError(f"the Python integer given as {node.value} does not fit {node.dtype}")
-    return program
+    return _Forward(algebra, scope, frame, program)
+
+
+def _in_own_indices(algebra: Algebra, value: Term | Indexed) -> tuple[Term, Subscripts]:
+    """An array in the indices that any array of its sizes has."""
+    if isinstance(value, Term):
+        return value, ()
+    formals = distinct_indices(value.sizes)
+    return algebra.renamed(value.term, dict(zip(value.formals, formals, strict=True))), formals
+
+
+def _leading(variant: Variant, term: Term) -> Subscripts:
+    space = variant.space
+    if space is None or space.reduce is None or varies(term):
+        return space.leading if space else ()
+    marked = [(index, axis in space.axes) for axis, index in enumerate(space.leading)]
+    return tuple(None if gone else index for index, gone in marked if space.keepdims or not gone)
+
+
+def _array(term: Term, sizes: Sequence[str]) -> Term | Indexed:
+    return Indexed(term, distinct_indices(sizes)) if sizes else term
 
 
 def _inputs(algebra: Algebra, variant: Variant) -> dict[str, Binding]:
     scope: dict[str, Binding] = {operand.name: None for operand in variant.operands}
-    present = [(o.name, o.stored, o.promoted) for o in variant.operands if o.stored]
-    common = variant.dtype
-    integers = KIND[common] in "iu" or all(KIND[s] in "iu" for _, s, joins in present if joins)
-    for index, (name, stored, promoted) in enumerate(present):
-        term = algebra.stored(algebra.graph.node("input", stored, value=index))
-        if promoted and stored != common:
+    present = [(operand, operand.stored) for operand in variant.operands if operand.stored]
+    graph, common = algebra.graph, variant.dtype
+    integers = KIND[common] in "iu" or all(KIND[s] in "iu" for o, s in present if o.promoted)
+    for slot, (operand, stored) in enumerate(present):
+        if variant.space is None:
+            term = algebra.stored(graph.node("input", stored, value=slot))
+        else:
+            term = algebra.stored(graph.node("load", stored, value=(slot, operand.subscripts())))
+        if operand.promoted and stored != common:
             if dtypes.promote([stored, common]) == common:
                 node = algebra.coerce(term, register(common))
             else:  # A Python integer out of range, which only a comparison can use.
-                node = algebra.graph.node("unfit", common, value=name)
+                node = graph.node("unfit", common, term.node, value=operand.name)
             term = Term(node, common, exact=term if integers else None)
-        scope[name] = term
+        scope[operand.name] = _array(term, operand.sizes)
     return scope
 
 
-def operand_kind(node: Node) -> str:
-    """The kind that chooses among the spellings of a primitive's node."""
-    return KIND[node.args[-1].dtype]
-
-
 @lru_cache(maxsize=4096)
-def lower(program: Program, target: TargetName) -> Program:
-    """The same program, with each primitive that the target cannot spell put as its definition."""
-    graph = program.graph
-    rebuilt: dict[Node, Node] = {}
+def differentiate(formula: Formula, variant: Variant, seeds: tuple[str | None, ...]) -> Program:
+    """The gradient of each floating input, for an indexed variant.
 
-    def rebuild(roots: Program) -> tuple[Node, ...]:
-        for node in roots.nodes():
-            if node not in rebuilt:
-                args = [rebuilt[arg] for arg in node.args]
-                rebuilt[node] = spelled(graph.node(node.op, node.dtype, *args, value=node.value))
-                rebuilt[rebuilt[node]] = rebuilt[node]
-        return tuple(rebuilt[node] for node in roots.outputs)
+    `seeds` has the dtype of each output's gradient, or None. Those that are there follow the
+    inputs among the program's operands.
+    """
+    algebra, scope, frame, forward = _forward(formula, variant)
+    assert forward.subscripts is not None
+    if any(KIND[node.dtype] == "c" for node in walk(forward.outputs)):
+        raise GradientError("complex dtypes have no gradient")
+    scope, inputs, flows = dict(scope), list(forward.inputs), []
+    for result, node, subscripts, seed in zip(
+        variant.outputs, forward.outputs, forward.subscripts, seeds, strict=True
+    ):
+        dtype = (
+            node.dtype if KIND[node.dtype] == "f" else dtypes.promote([variant.dtype], ["float64"])
+        )
+        gradient = algebra.number(0.0)
+        if seed is not None:
+            load = algebra.graph.node("load", seed, value=(len(inputs), subscripts))
+            gradient = algebra.stored(load)
+            inputs.append(seed)
+        gradient = Term(algebra.coerce(gradient, register(dtype)), dtype)
+        flows += [(node, gradient.node)] * (seed is not None)
+        scope[result.name] = _array(algebra.stored(node), result.sizes)
+        scope[f"d{result.name}"] = _array(gradient, result.sizes)
 
-    def spelled(node: Node) -> Node:
-        primitive = PRIMITIVES.get(node.op)
-        if primitive is None or primitive.spelling(target, operand_kind(node)):
-            return node
-        definition = primitive.spelling("definition", operand_kind(node))
-        if definition is None:
-            return node
-        algebra = Algebra(graph, node.args[-1].dtype, trace)
-        terms = [Term(arg, arg.dtype) for arg in node.args]
-        defined = algebra.coerce(algebra.define(primitive, definition, terms), node.dtype)
-        return rebuild(program._replace(outputs=(defined,)))[0]
-
-    return program._replace(outputs=rebuild(program))
+    present = [operand for operand in variant.operands if operand.stored]
+    wanted = {slot: o for slot, o in enumerate(present) if KIND[forward.inputs[slot]] == "f"}
+    written = dict(formula.backward)
+    derived = {slot: o.subscripts() for slot, o in wanted.items() if o.name not in written}
+    gradients = derivatives.backpropagate(algebra, flows, derived)
+    for slot, operand in wanted.items():
+        if operand.name in written:
+            gradients[slot] = _written(algebra, written[operand.name], scope, frame, operand)
+    outputs = tuple(algebra.to_storage(gradients[slot], forward.inputs[slot]) for slot in wanted)
+    subscripts_of = tuple(operand.subscripts() for operand in wanted.values())
+    return Program(algebra.graph, tuple(inputs), outputs, subscripts_of)
 
 
-def is_complex(program: Program) -> bool:
-    """Whether only the plain form can run it."""
-    used = [*program.inputs, *(node.dtype for node in program.nodes())]
-    return any(KIND[dtype] == "c" for dtype in used)
+def _written(
+    algebra: Algebra, source: str, scope: dict[str, Binding], frame: Frame, operand: Operand
+) -> Term:
+    """A gradient from `backward`, summed over the dimensions along which its input repeats."""
+    name = f"d{operand.name}"
+    try:
+        (value,) = trace(
+            algebra, source, scope, {name: operand.sizes}, frame._replace(checked=False)
+        )
+        if KIND[term_of(value).dtype] == "c":
+            raise FormulaError("a gradient cannot be complex", None)
+    except FormulaError as error:
+        error.backward = operand.name
+        raise
+    term, _ = _in_own_indices(algebra, value)
+    return derivatives.summed(algebra, term, term.node.indices.difference(operand.subscripts()))

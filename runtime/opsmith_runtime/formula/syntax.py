@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from math import inf, nan, pi
 
-from opsmith_runtime.formula.primitives import PRIMITIVES
+from opsmith_runtime.formula.primitives import PRIMITIVES, REDUCTIONS
 
 CONSTANTS = {"pi": pi, "inf": inf, "nan": nan}
 
@@ -36,9 +36,13 @@ OPERATORS: dict[type[ast.AST], str] = {
     ast.NotEq: "not_equal",
 }
 
+REDUCERS = (*REDUCTIONS, "mean")
+
 # The number of arguments of each function that a spec can call.
 FUNCTIONS = {
     "astype": 2,
+    "count": 0,
+    **dict.fromkeys(REDUCERS, 1),
     **{name: len(p.params.split()) for name, p in PRIMITIVES.items() if not name.startswith("_")},
 }
 
@@ -47,7 +51,7 @@ MAX_DEPTH = 200
 _STRUCTURE = (
     *(ast.Module, ast.Assign, ast.AugAssign, ast.Expr, ast.If, ast.IfExp, ast.Call, ast.Name),
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Constant, ast.Is, ast.IsNot),
-    *(ast.Load, ast.Store),
+    *(ast.Subscript, ast.Tuple, ast.keyword, ast.Load, ast.Store),
 )
 
 
@@ -61,6 +65,8 @@ class FormulaError(Exception):
         self.line: int = getattr(at, "lineno", 1)
         self.column: int = getattr(at, "col_offset", 0)
         self.word, self.known = word, known
+        # The input in whose `backward` it lies, if not in the formula itself.
+        self.backward: str | None = None
 
 
 @lru_cache(maxsize=1024)
@@ -71,12 +77,17 @@ def parse(source: str) -> Sequence[ast.stmt]:
 def check(statements: Sequence[ast.stmt], parameters: Collection[str]) -> None:
     """Refuse foreign syntax and unknown names, also in branches that few calls take."""
     tree = ast.Module(list(statements), [])
-    assigned = {
-        node.id
+    stored = [n for n in ast.walk(tree) if isinstance(getattr(n, "ctx", None), ast.Store)]
+    targets = [node.value if isinstance(node, ast.Subscript) else node for node in stored]
+    assigned = {node.id for node in targets if isinstance(node, ast.Name)}
+    indices = {
+        name.id
         for node in ast.walk(tree)
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+        if isinstance(node, ast.Subscript)
+        for name in subscripts(node)
+        if isinstance(name, ast.Name)
     }
-    values = {*parameters, *assigned, *CONSTANTS}
+    values = {*parameters, *assigned, *indices, *CONSTANTS}
     pending: list[tuple[ast.AST, ast.AST, int]] = [(tree, tree, 0)]
     while pending:
         node, place, depth = pending.pop()
@@ -94,9 +105,28 @@ def check(statements: Sequence[ast.stmt], parameters: Collection[str]) -> None:
         pending.extend((child, place, depth + 1) for child in reversed(children))
 
 
+def subscripts(node: ast.Subscript) -> list[ast.expr]:
+    return node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+
+
+def called_op(node: ast.AST) -> str | None:
+    """The name in a call of `ops.name`."""
+    match node:
+        case ast.Call(func=ast.Attribute(value=ast.Name(id="ops"), attr=name)):
+            return name
+    return None
+
+
 def _check_call(call: ast.Call) -> None:
+    if called_op(call):
+        return
     name = ast.unparse(call.func)
     if name not in FUNCTIONS:
         raise FormulaError(f"unknown function {name!r}", call, name.split(".")[-1], FUNCTIONS)
-    if call.keywords or len(call.args) != FUNCTIONS[name]:
-        raise FormulaError(f"{name} takes {FUNCTIONS[name]} argument(s), by position", call)
+    is_extreme = name in ("max", "min")
+    keywords = [each for each in call.keywords if not (is_extreme and each.arg == "initial")]
+    if is_extreme and len(call.args) == 2:
+        raise FormulaError(f"{name} reduces; for two values, use {name}imum", call)
+    if keywords or len(call.args) != FUNCTIONS[name]:
+        where = "; `reduce` or the indices say over what" * (name in REDUCERS)
+        raise FormulaError(f"{name} takes {FUNCTIONS[name]} argument(s), by position{where}", call)

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from opsmith_runtime import dtypes
 from opsmith_runtime.dtypes import HALVES, KIND
 from opsmith_runtime.formula import host
-from opsmith_runtime.formula.graph import HOST, Graph, Node
-from opsmith_runtime.formula.primitives import PRIMITIVES, Primitive
+from opsmith_runtime.formula.graph import HOST, Graph, Index, Node, Over
+from opsmith_runtime.formula.primitives import PRIMITIVES, REDUCTIONS, Primitive
 
 _REAL_PART = {"complex64": "float32", "complex128": "float64"}
+_THERE_AND_BACK = ("float32", "float64", "float32")
 _HALF_LIMITS = {
     "float16": {"eps": 2.0**-10, "tiny": 2.0**-24, "huge": (2 - 2.0**-10) * 2.0**15},
     "bfloat16": {"eps": 2.0**-7, "tiny": 2.0**-133, "huge": (2 - 2.0**-7) * 2.0**127},
 }
 
-Trace: TypeAlias = Callable[["Algebra", str, dict[str, Any], list[str]], list["Term"]]
+# From the text of a definition and the values of its names to its result.
+Expand: TypeAlias = Callable[["Algebra", str, dict[str, Any]], "Term"]
 
 
 class TermError(Exception):
@@ -50,8 +52,12 @@ def register(dtype: str) -> str:
 class Algebra:
     """Builds the terms of one program. `dtype` is the one that selected the kernel."""
 
-    def __init__(self, graph: Graph, dtype: str, trace: Trace) -> None:
-        self.graph, self.dtype, self._trace = graph, dtype, trace
+    def __init__(self, graph: Graph, dtype: str, expand: Expand) -> None:
+        self.graph, self.dtype, self._expand = graph, dtype, expand
+
+    def for_dtype(self, dtype: str) -> Algebra:
+        """The algebra of the same program, for a part that has another kernel dtype."""
+        return Algebra(self.graph, dtype, self._expand)
 
     def define(
         self, primitive: Primitive, source: str | None, terms: Sequence[Term], **more: Any
@@ -59,13 +65,13 @@ class Algebra:
         """A primitive by one of its definitions."""
         assert source is not None, f"{primitive.name} lacks a spelling"
         scope = dict(zip(primitive.params.split(), terms, strict=True))
-        return self._trace(self, source, scope | more, ["out"])[0]
+        return self._expand(self, source, scope | more)
 
     def number(self, value: complex) -> Term:
         node = self.graph.node("const", HOST, value=value)
         return Term(node, dtypes.PYTHON_DEFAULT[type(value)], weak=True)
 
-    def attr(self, name: str, dtype: str) -> Term:
+    def attr(self, name: str | tuple[Index, ...], dtype: str) -> Term:
         return Term(self.graph.node("attr", HOST, value=name), dtype, weak=True)
 
     def stored(self, node: Node) -> Term:
@@ -196,6 +202,30 @@ class Algebra:
             term = term if fitting else self.number(float("inf") if value > 0 else float("-inf"))
         return Term(self.coerce(term, dtype), dtype)
 
+    def reduce(self, name: str, term: Term, over: Over) -> Term:
+        """A reduction, or `mean`, with NumPy's result dtype."""
+        reduction, kind = REDUCTIONS["sum" if name == "mean" else name], KIND[term.dtype]
+        if kind not in reduction.kinds:
+            raise TermError(f"{name} does not take {term.dtype}")
+        dtype, adds_up = term.dtype, reduction.step in ("add", "multiply")
+        if name in ("any", "all"):
+            dtype = "bool"
+        elif adds_up and kind in "biu":
+            dtype = "float64" if name == "mean" else "uint64" if kind == "u" else "int64"
+        weak = term.weak and dtype != "bool"
+        computed = self._carrier(dtype) if weak else register(dtype)
+        wide = (
+            dtypes.promote([computed, "float64"]) if adds_up and KIND[dtype] in "fc" else computed
+        )
+        node = self.graph.reduction(reduction.name, wide, self.coerce(term, computed), over)
+        if name == "mean":
+            node = self.apply("divide", Term(node, wide), self.attr(over.indices, "int64")).node
+        return Term(self._cast(node, computed), dtype, weak)
+
+    def renamed(self, term: Term, names: Mapping[Index, Index]) -> Term:
+        exact = term.exact and self.renamed(term.exact, names)
+        return term._replace(node=self.graph.renamed(term.node, names), exact=exact)
+
     def astype(self, term: Term, dtype: str) -> Term:
         """An explicit conversion. A float that an integer cannot hold saturates; NaN gives 0."""
         if dtype in HALVES:
@@ -244,6 +274,8 @@ class Algebra:
             raise TermError(str(error)) from None
 
     def _cast(self, node: Node, dtype: str) -> Node:
+        if node.op == "cast" and (node.args[0].dtype, node.dtype, dtype) == _THERE_AND_BACK:
+            return node.args[0]
         return node if node.dtype == dtype else self.graph.node("cast", dtype, node)
 
 

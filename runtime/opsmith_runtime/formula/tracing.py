@@ -3,46 +3,84 @@
 import ast
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 from opsmith_runtime import dtypes
-from opsmith_runtime.formula.syntax import CONSTANTS, OPERATORS, FormulaError, parse
+from opsmith_runtime.formula import inlining
+from opsmith_runtime.formula.frames import Binding, Frame, Indexed, Outputs
+from opsmith_runtime.formula.graph import Index, Over, outside_reductions, unused_index
+from opsmith_runtime.formula.indices import Ranges
+from opsmith_runtime.formula.syntax import (
+    CONSTANTS,
+    OPERATORS,
+    REDUCERS,
+    FormulaError,
+    called_op,
+    parse,
+    subscripts,
+)
 from opsmith_runtime.formula.terms import Algebra, Term, TermError
-
-# A text and an absent argument exist only at compile time.
-Binding: TypeAlias = Term | str | None
 
 
 def trace(
-    algebra: Algebra, source: str, scope: Mapping[str, Binding], outputs: Sequence[str]
-) -> list[Term]:
-    """The term of each output."""
+    algebra: Algebra, source: str, scope: Mapping[str, Binding], outputs: Outputs, frame: Frame
+) -> list[Term | Indexed]:
+    """The value of each output."""
     statements = parse(source)
-    tracer = _Tracer(algebra, scope)
+    tracer = _Tracer(algebra, scope, outputs, frame)
     match statements:
         case [ast.Expr(value=expression)] if len(outputs) == 1:
-            return [tracer.term(expression)]
-    tracer.run(statements)
-    for name in outputs:
-        if not isinstance(tracer.scope.get(name), Term):
-            raise FormulaError(f"the output {name!r} is not assigned", [None, *statements][-1])
-    return [tracer.term(ast.Name(name)) for name in outputs]
+            tracer.assign_whole(next(iter(outputs)), expression)
+        case _:
+            tracer.run(statements)
+    last = [None, *statements][-1]
+    results = []
+    for name, sizes in outputs.items():
+        value = tracer.scope.get(name)
+        if not isinstance(value, Term | Indexed):
+            raise FormulaError(f"the output {name!r} is not assigned", last)
+        found = value.sizes if isinstance(value, Indexed) else ()
+        if found != sizes:
+            message = f"{name} has sizes ({', '.join(found)}), not ({', '.join(sizes)})"
+            raise FormulaError(f"{message} as in the signature", last)
+        results.append(value)
+    return results
+
+
+def expand(
+    algebra: Algebra, source: str, scope: Mapping[str, Binding], over: Over | None = None
+) -> Term:
+    """The result of one of the language's own definitions."""
+    frame = Frame(over=None if over is None else over.indices, checked=False)
+    (term,) = trace(algebra, source, scope, {"out": ()}, frame)
+    assert isinstance(term, Term)
+    return term
 
 
 class _Tracer:
-    def __init__(self, algebra: Algebra, scope: Mapping[str, Binding]) -> None:
-        self.algebra = algebra
+    def __init__(
+        self, algebra: Algebra, scope: Mapping[str, Binding], outputs: Outputs, frame: Frame
+    ) -> None:
+        self.algebra, self.outputs, self.frame = algebra, outputs, frame
         self.scope = dict(scope)
+        self.ranges = Ranges([], self.scope)
+        self.bound: dict[str, Index] = {}
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
         for statement in statements:
             match statement:
-                case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                    self.scope[name] = self.value(value)
-                case ast.AugAssign(target=ast.Name(id=name) as target, op=op, value=value):
-                    update = ast.copy_location(ast.BinOp(target, op, value), statement)
-                    self.scope[name] = self.value(update)
+                case ast.Assign(targets=[ast.Name() | ast.Subscript() as target], value=value):
+                    self.assign(target, value)
+                case ast.AugAssign(target=target, op=op, value=value):
+                    self.assign(target, ast.copy_location(ast.BinOp(target, op, value), statement))
+                case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Call() as call) if (
+                    called_op(call) and all(isinstance(name, ast.Name) for name in names)
+                ):
+                    self.ranges = Ranges([call], self.scope)
+                    results = self._inline(call, len(names))
+                    self.scope.update(zip(map(ast.unparse, names), results, strict=True))
                 case ast.If(test=test, body=body, orelse=orelse):
+                    self.ranges = Ranges([test], self.scope)
                     settled = self.term(test).constant
                     if settled is None:
                         raise FormulaError(
@@ -54,10 +92,57 @@ class _Tracer:
                 case _:
                     raise FormulaError("expected an assignment to one name", statement)
 
+    def assign(self, target: ast.expr, expression: ast.expr) -> None:
+        if not isinstance(target, ast.Subscript):
+            self._define(ast.unparse(target), [], expression)
+            return
+        name, left = ast.unparse(target.value), subscripts(target)
+        if not name.isidentifier():
+            raise FormulaError("expected a name with its indices, such as out[i, j]", target)
+        declared = self.outputs.get(name)
+        if declared is not None and len(declared) != len(left):
+            message = f"{name} has {len(declared)} dimension(s) in the signature"
+            raise FormulaError(message, target)
+        self._define(name, list(zip(left, declared or [None] * len(left), strict=True)), expression)
+
+    def assign_whole(self, name: str, expression: ast.expr) -> None:
+        """An output from a lone expression, whose free indices are matched with its sizes."""
+        free = Ranges([expression], self.scope).free()
+        left: list[tuple[ast.expr, str | None]] = []
+        for size in self.outputs[name] if free else ():
+            index = next((index for index, ranging in free.items() if ranging == size), None)
+            if index is None or list(free.values()).count(size) > 1:
+                raise FormulaError(f"say which index is which, as in {name}[i] = ...", expression)
+            left.append((ast.copy_location(ast.Name(index), expression), size))
+        self._define(name, left, expression)
+
+    def _define(
+        self, name: str, left: Sequence[tuple[ast.expr, str | None]], expression: ast.expr
+    ) -> None:
+        self.ranges = Ranges([expression], self.scope, left)
+        self.ranges.check_consumed()
+        self.bound = {}
+        formals = self._bind(self.ranges.left)
+        self.scope[name] = (
+            Indexed(self.term(expression), formals) if left else self.value(expression)
+        )
+        self.bound = {}
+
+    def _bind(self, names: Sequence[str]) -> tuple[Index, ...]:
+        for name in names:
+            self.bound[name] = unused_index(self.ranges.sizes[name], self.bound.values())
+        return tuple(self.bound[name] for name in names)
+
     def term(self, expression: ast.expr) -> Term:
         return self._numeric(self.value(expression), expression)
 
     def _numeric(self, value: Binding, expression: ast.expr) -> Term:
+        if isinstance(value, Indexed):
+            shown = ast.unparse(expression)
+            hint = f"write {shown}[{', '.join('ijklmn'[: len(value.formals)])}]"
+            raise FormulaError(
+                f"`{shown}` has sizes ({', '.join(value.sizes)}); {hint}", expression
+            )
         if not isinstance(value, Term):
             raise FormulaError(
                 f"`{ast.unparse(expression)}` is {value!r} here, not a number", expression
@@ -79,6 +164,11 @@ class _Tracer:
                 return algebra.number(number)
             case ast.Name(id=name) if name in self.scope:
                 return self.scope[name]
+            case ast.Name(id=name) if name in self.bound:
+                node = algebra.graph.node("index", "int64", value=self.bound[name])
+                return Term(node, "int64", weak=True)
+            case ast.Name(id=name) if name in self.frame.sizes:
+                return algebra.attr(((self.frame.sizes[name], 0),), "int64")
             case ast.Name(id=name) if name in CONSTANTS:
                 return algebra.number(CONSTANTS[name])
             case ast.Name(id=name):
@@ -96,11 +186,60 @@ class _Tracer:
                 if condition.constant is not None:
                     return self.value(body if condition.constant else orelse)
                 return algebra.apply("where", condition, self.term(body), self.term(orelse))
+            case ast.Subscript():
+                return self._element(expression)
+            case ast.Call() if called_op(expression):
+                return self._inline(expression, 1)[0]
+            case ast.Call(func=ast.Name(id=name)) if name in REDUCERS:
+                return self._reduction(name, expression)
             case ast.Call(func=ast.Name(id=name), args=args):
                 return self._call(name, args)
         raise TermError(f"a formula cannot use `{ast.unparse(expression)}`")
 
+    def _element(self, expression: ast.Subscript) -> Term:
+        array = self.value(expression.value)
+        if not isinstance(array, Indexed):
+            what = "is None here" if array is None else "has no dimensions in a `signature`"
+            raise TermError(f"`{ast.unparse(expression.value)}` {what}")
+        actuals = [self.bound[ast.unparse(index)] for index in subscripts(expression)]
+        return self.algebra.renamed(array.term, dict(zip(array.formals, actuals, strict=True)))
+
+    def _reduction(self, name: str, call: ast.Call) -> Term:
+        outer = dict(self.bound)
+        over = self.frame.over
+        if over is None:
+            over = self._bind(self.ranges.consumed(call))
+        operand = self.term(call.args[0])
+        self.bound = outer
+        if self.frame.over is None and not over:
+            how = "it holds no index of its own" if self.frame.sizes else "the op needs `reduce`"
+            raise TermError(f"{name} has nothing to reduce: {how}")
+        if self.frame.over is not None and self.frame.checked and not varies(operand):
+            raise TermError(f"{name} has nothing to reduce: its argument is the same throughout")
+        initial = [self.term(keyword.value) for keyword in call.keywords]
+        needs_elements = name in ("max", "min") and not initial
+        result = self.algebra.reduce(name, operand, Over(over, needs_elements))
+        return self.algebra.apply(f"{name}imum", result, *initial) if initial else result
+
+    def _inline(self, call: ast.Call, count: int) -> list[Term | Indexed]:
+        try:
+            source, scope, outputs, frame, algebra, finish = inlining.enter(
+                self.algebra, self.frame, call, self.value
+            )
+            if len(outputs) != count:
+                raise TermError(f"ops.{called_op(call)} has {len(outputs)} output(s)")
+        except TermError as error:
+            raise FormulaError(str(error), call) from None
+        try:
+            return finish(trace(algebra, source, scope, outputs, frame))
+        except (FormulaError, TermError) as error:
+            raise FormulaError(f"in ops.{called_op(call)}: {error}", call) from None
+
     def _call(self, name: str, args: list[ast.expr]) -> Term:
+        if name == "count":
+            if self.frame.over is None:
+                raise TermError("count() needs `reduce`; with a `signature`, use the size's name")
+            return self.algebra.attr(self.frame.over, "int64")
         if name == "astype":
             dtype = self.value(args[1])
             if not isinstance(dtype, str) or dtype not in dtypes.GROUPS["all"]:
@@ -137,3 +276,8 @@ class _Tracer:
                 terms = map(self._numeric, (a, b), operands[index : index + 2])
                 links.append(self.algebra.apply(OPERATORS[type(op)], *terms))
         return reduce(lambda a, b: self.algebra.apply("logical_and", a, b), links)
+
+
+def varies(term: Term) -> bool:
+    """Whether it uses an input outside all reductions."""
+    return any(node.op == "load" for node in outside_reductions(term.node))

@@ -13,6 +13,7 @@ from opsmith_runtime.dtypes import KIND
 from opsmith_runtime.schema import REQUIRED, Attr, Input, Schema
 from opsmith_runtime.testing.comparing import widened
 from opsmith_runtime.testing.examples import Example, as_array, names_dtype
+from opsmith_runtime.testing.shapes import cases
 
 Host = np.ndarray[Any, Any]
 
@@ -97,9 +98,10 @@ def drawn(schema: Schema, examples: Sequence[Example], dtype: str) -> Iterator[C
             for axis in (0, -1):
                 shapes = given.mapped(schema, like.inputs, partial(_emptied, axis))
                 yield call(like, shapes, is_edge=True)
-    if schema.rule is None:
-        for like, shapes in _formula_calls(schema, shown):
-            yield call(like, shapes)
+    if schema.rule is None and any(kernel.is_formula for kernel in schema.kernels):
+        for case in cases(schema, {spec.name: _any_value(spec, shown) for spec in schema.attrs}):
+            blanks = [None if shape is None else np.zeros(0) for shape in case.shapes]
+            yield call(Call(blanks, dict(case.attrs)), case.shapes, is_edge=case.is_edge)
 
 
 def _converted(spec: Input, array: Host, dtype: str) -> Any:
@@ -110,23 +112,6 @@ def _converted(spec: Input, array: Host, dtype: str) -> Any:
 
 def _emptied(axis: int, spec: Input, array: Host) -> tuple[int, ...]:
     return tuple(0 if index == axis % array.ndim else n for index, n in enumerate(array.shape))
-
-
-def _formula_calls(schema: Schema, shown: list[Call]) -> Iterator[tuple[Call, list[Any]]]:
-    """Any shapes that broadcast will do. The largest is shared among threads."""
-    count = len(schema.inputs)
-    attrs = {spec.name: _any_value(spec, shown) for spec in schema.attrs}
-    like = Call([np.zeros(0)] * count, attrs)
-    for shape in ((3, 67), (), (0, 3), (257, 263)):
-        yield like, [shape] * count
-    for others in ((5, 1), (7,), ()):
-        yield like, [(2, 5, 7), *[others] * (count - 1)]
-    if any(spec.optional for spec in schema.inputs):
-        shapes = [None if spec.optional else (3, 67) for spec in schema.inputs]
-        yield Call([shape and np.zeros(0) for shape in shapes], attrs), shapes
-    for spec in schema.attrs:
-        for value in spec.choices or ((False, True) if "bool" in spec.types else ()):
-            yield like._replace(attrs=attrs | {spec.name: value}), [(3, 67)] * count
 
 
 def _any_value(spec: Attr, shown: list[Call]) -> Any:

@@ -18,7 +18,7 @@ from opsmith_runtime.dtypes import KIND
 from opsmith_runtime.errors import DeviceError, DTypeError, OpError
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import KernelKey, Schema
-from opsmith_runtime.testing import calls
+from opsmith_runtime.testing import calls, slopes
 from opsmith_runtime.testing.calls import Call
 from opsmith_runtime.testing.comparing import assert_close, widened, written_precision
 from opsmith_runtime.testing.examples import Example, as_array, named_outputs, names_dtype
@@ -27,6 +27,7 @@ __all__ = ["Example", "Suite"]
 
 # In a narrower integer, a right formula may overflow on an example's values.
 _ROOMY = ("int32", "int64", *dtypes.FLOATING, *dtypes.COMPLEX)
+_LARGEST_DIFFERENCED = 1000
 
 
 class Suite:
@@ -46,6 +47,9 @@ class Suite:
             for key in self.schema.kernel_keys()
         ]
         self.each_kernel = pytest.mark.parametrize("key", keys)
+        self.vjp = getattr(module.vjp, name)
+        floating = [case for case in keys if case.values[0].dtype in dtypes.FLOATING]
+        self.each_floating_kernel = pytest.mark.parametrize("key", floating)
         pairs = [
             _case(backend, f"{backend}-{index}", backend, example)
             for backend in dict.fromkeys(kernel.backend for kernel in self.schema.kernels)
@@ -91,7 +95,7 @@ class Suite:
                 raise
             assert len(results) == len(expected), f"{call} gives {len(results)} arrays"
             for result, array in zip(results, expected, strict=True):
-                if self.schema.rule is None:  # A reference need not use every input.
+                if self.schema.rule is None:  # A reference need not use every input, or axis.
                     with suppress(ValueError):
                         array = np.broadcast_to(array, result.shape)
                 assert_close(result, array, str(call), precision=key.dtype)
@@ -119,7 +123,7 @@ class Suite:
                 found = self._on_host(backend, self._run(backend, call, inputs))
                 for result, array in zip(found, results, strict=True):
                     assert_close(result, array, f"{call}, {layout.__name__}", precision=key.dtype)
-            out = _nested(
+            out = destinations.nested(
                 lambda a: _spread(backend, np.zeros_like(backend.to_host(a))),
                 self._run(backend, call),
             )
@@ -145,6 +149,54 @@ class Suite:
                 for output, value in zip(schema.outputs, outputs, strict=True):
                     shares = any(backend.may_overlap(a, array) for a in destinations.arrays(value))
                     assert not shares or output.view_of == spec.name, f"{call} aliases {spec.name}"
+
+    def check_gradient(self, key: KernelKey) -> None:
+        backend, schema, cpu = _backend(key.backend), self.schema, backends.named("cpu")
+        is_wide = any(k.backend == "cpu" and "float64" in k.dtypes for k in schema.kernels)
+        if not (is_wide or self.reference):
+            pytest.skip("finite differences need a float64 kernel or a reference")
+        random, count = np.random.default_rng(1), 0
+        for call, _ in self._successes(backend, key):
+            if any(
+                array.size > _LARGEST_DIFFERENCED for _, array in given.each(schema, call.inputs)
+            ):
+                continue
+
+            def evaluate(inputs: list[Any], call: Call = call) -> list[Any]:
+                moved = call._replace(inputs=inputs)
+                values = self._results(cpu, moved) if is_wide else self._expected(cpu, moved)
+                return [np.array(value) for value in values]
+
+            for inputs in slopes.smooth_points(schema, call.inputs, random):
+                if slopes.can_be_differenced(
+                    evaluate(given.mapped(schema, inputs, lambda _, a: widened(a)))
+                ):
+                    seeds, gradients = self._pulled_back(
+                        backend, call._replace(inputs=inputs), random
+                    )
+                    with np.errstate(all="ignore"):
+                        slopes.assert_slopes(
+                            schema, evaluate, inputs, seeds, gradients, str(call), random
+                        )
+                    count += 1
+                    break
+        if not count:
+            pytest.skip("no drawn call has finite float64 results; give the inputs a domain")
+
+    def _pulled_back(self, backend: Backend, call: Call, random: Any) -> tuple[list[Any], Any]:
+        """Random gradients of the flat outputs, and from them those of the inputs, on the host."""
+        attrs = calls.with_device(self.schema, call.attrs, backend.name)
+        result, pullback = self.vjp(**self._named(self._placed(backend, call)), **attrs)
+        seeds: list[Any] = []
+
+        def seed(output: Any) -> Any:
+            drawn = np.array(random.uniform(-1, 1, output.shape), output.dtype)
+            seeds.append(drawn if slopes.is_floating(output) else None)
+            return None if seeds[-1] is None else backend.from_host(drawn)
+
+        outputs = inference.per_output(self.schema, result, self.schema.name)
+        gradients = pullback(*destinations.nested(seed, outputs))
+        return seeds, destinations.nested(backend.to_host, gradients)
 
     def check_refusals(self) -> None:
         schema, cpu = self.schema, backends.named("cpu")
@@ -297,12 +349,6 @@ def _spread(backend: Backend, array: Any) -> Any:
 
 def _fortran(backend: Backend, array: Any) -> Any:
     return backend.from_host(array.T.copy()).T
-
-
-def _nested(function: Callable[[Any], Any], result: Any) -> Any:
-    if isinstance(result, list | tuple):
-        return [_nested(function, item) for item in result]
-    return function(result)
 
 
 def _content(array: Any) -> Any:

@@ -3,5 +3,5 @@
 from opsmith_runtime.schema import Formula
 
 _kernel = Formula("""
-maximum(x, 0)
+where(x <= 0, 0, x)
 """)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opsmith_runtime import loading
-from opsmith_runtime.backends.protocol import Array, Backend, Elementwise, Function, parts
+from opsmith_runtime.backends.protocol import Array, Backend, Elementwise, Function, Rowwise, parts
 from opsmith_runtime.meta import Meta
 
 # From this size on, the C allocator hands freed memory back, and fresh pages cost a fault each.
@@ -42,6 +42,20 @@ class CpuBackend(Backend):
 
     def prepare(self, job: Elementwise) -> Function:
         return _launches().elementwise(job)  # type: ignore[no-any-return]
+
+    def prepare_rows(self, job: Rowwise) -> Function:
+        return _launches().rowwise(job)  # type: ignore[no-any-return]
+
+    def segments(self, rows: int, length: int, across: bool) -> int:
+        total = rows * length
+        if total < 1 << 17 or rows >= (1024 if across else 8):
+            return 1
+        return min(total >> 15, length >> 6, max(16, (1 << 16) // rows), 1024)
+
+    def groups(self, rows: int, length: int, across: bool) -> int:
+        if not rows * length or (across and length > 8):
+            return 0
+        return max(1, min(32, rows // 8, rows * length >> 14))
 
     def shortcut(self, job: Elementwise, arguments: Sequence[Any], miss: Function) -> Function:
         return _launches().shortcut(job, arguments, miss, RECYCLED_BYTES)  # type: ignore[no-any-return]

@@ -7,10 +7,10 @@ a padded copy, so a result does not depend on where an element lies.
 
 from opsmith_runtime.backends.cpu import lowering
 from opsmith_runtime.backends.cpu.llvm.functions import WORD, Function, Module
-from opsmith_runtime.backends.cpu.llvm.values import where
+from opsmith_runtime.backends.cpu.llvm.values import Value, where
 from opsmith_runtime.backends.cpu.lowering import stored
 from opsmith_runtime.dtypes import itemsize
-from opsmith_runtime.formula.graph import Program
+from opsmith_runtime.formula.graph import Node, Program
 
 
 def operand_dtypes(program: Program) -> list[str]:
@@ -33,12 +33,12 @@ def _whole_vectors(f: Function, program: Program, lanes: int) -> None:
         for index, node in enumerate(program.params())
     }
     with f.loop(0, size, lanes) as position:
-        for node in program.nodes():
-            if node.op == "input":
-                offset = (position & masks[node.value]) * itemsize(node.dtype)
-                values[node] = f.load(bases[node.value] + offset, stored(node.dtype), lanes)
-            elif node.op != "param":
-                values[node] = lowering.compute(f, node, [values[a] for a in node.args], lanes)
+
+        def load(node: Node) -> Value:
+            offset = (position & masks[node.value]) * itemsize(node.dtype)
+            return f.load(bases[node.value] + offset, stored(node.dtype), lanes)
+
+        lowering.evaluate(f, program.nodes(), values, lanes, load)
         for base, node in zip(bases[count:], program.outputs, strict=True):
             f.store(base + position * itemsize(node.dtype), values[node])
 

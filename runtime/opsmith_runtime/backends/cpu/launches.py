@@ -11,24 +11,20 @@ from opsmith_runtime.backends.cpu import elementwise as loops
 from opsmith_runtime.backends.cpu import lowering
 from opsmith_runtime.backends.cpu.llvm.functions import WORD
 from opsmith_runtime.backends.cpu.llvm.jit import link
+from opsmith_runtime.backends.cpu.rows import planning
 from opsmith_runtime.backends.cpu.support import cpython, library, recycler, tiles
 from opsmith_runtime.backends.cpu.support.entries import Expected, Launch, Shortcut
-from opsmith_runtime.backends.protocol import Elementwise, Function
+from opsmith_runtime.backends.protocol import Elementwise, Function, Rowwise
 from opsmith_runtime.formula.graph import Program
-from opsmith_runtime.formula.programs import lower
+from opsmith_runtime.formula.lowering import lower
 from opsmith_runtime.strides import coalesce
-
-# The least work that repays handing it to another thread, and the cost of a byte from the cache.
-_CHUNK_NS = 4000
-_BYTE_NS = 0.015
 
 
 class _Kernel(NamedTuple):
+    program: Program
     loop: int
     itemsizes: list[int]
     chunk_size: int
-    # For each param of the compiled program, its place among those of the job's.
-    params: list[int]
 
 
 @lru_cache(maxsize=4096)
@@ -36,24 +32,32 @@ def _kernel(program: Program) -> _Kernel:
     lowered = lower(program, "vector")
     loop = link(lowered.text(), partial(loops.emit, lowered), ["loop"])["loop"]
     itemsizes = list(map(dtypes.itemsize, loops.operand_dtypes(program)))
-    element_ns = lowering.cost(lowered.nodes()) + _BYTE_NS * sum(itemsizes)
-    chunk_size = max(1, round(_CHUNK_NS / element_ns / 1024)) * 1024
-    given = program.params()
-    return _Kernel(loop, itemsizes, chunk_size, [given.index(p) for p in lowered.params()])
+    written = sum(itemsizes[len(program.inputs) :])
+    element_ns = lowering.element_ns(lowered.nodes()) + lowering.BYTE_NS * written
+    chunk_size = max(1, round(lowering.CHUNK_NS / element_ns / 1024)) * 1024
+    return _Kernel(lowered, loop, itemsizes, chunk_size)
 
 
-def _packed(job: Elementwise, kernel: _Kernel) -> tuple[int, Any]:
+def _packed(job: Elementwise | Rowwise, lowered: Program) -> tuple[int, Any]:
     """The address of the params, a word each, and the object that holds them."""
-    if not kernel.params:
+    if not job.params:
         return 0, None
-    words = b"".join(job.params[at].tobytes().ljust(WORD, b"\0") for at in kernel.params)
+    values = dict(zip(job.program.params(), job.params, strict=True))
+    words = b"".join(values[node].tobytes().ljust(WORD, b"\0") for node in lowered.params())
     block = np.frombuffer(words, np.int64)
     return block.ctypes.data, block
 
 
+def rowwise(job: Rowwise) -> Function:
+    lowered = lower(job.program, "vector")
+    params, owner = _packed(job, lowered)
+    task, chunks, words = planning.plan(job, lowered, params)
+    return cpython.builtin(library.address("launch"), [*Launch(task, chunks), *words], owner)  # type: ignore[no-any-return]
+
+
 def elementwise(job: Elementwise) -> Function:
     kernel = _kernel(job.program)
-    params, owner = _packed(job, kernel)
+    params, owner = _packed(job, kernel.program)
     chunks, words = tiles.plan(
         coalesce(job.shape, job.strides),
         kernel.itemsizes,
@@ -71,7 +75,7 @@ def shortcut(
     if len(job.program.outputs) != 1 or 0 in job.shape:
         return miss
     kernel = _kernel(job.program)
-    params, owner = _packed(job, kernel)
+    params, owner = _packed(job, kernel.program)
     dtype = dtypes.named(job.program.outputs[0].dtype)
     most = (most_bytes - 1) // dtype.itemsize
     words = [

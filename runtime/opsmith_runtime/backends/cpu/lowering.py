@@ -11,8 +11,8 @@ from opsmith_runtime.backends.cpu.llvm.values import Value, intrinsic
 from opsmith_runtime.backends.cpu.vector import halves
 from opsmith_runtime.dtypes import HALVES, itemsize
 from opsmith_runtime.formula.graph import Node
+from opsmith_runtime.formula.lowering import operand_kind
 from opsmith_runtime.formula.primitives import PRIMITIVES
-from opsmith_runtime.formula.programs import operand_kind
 
 # Several registers at a time keep the processor busy while one waits on a long instruction.
 _REGISTERS = 4
@@ -20,6 +20,9 @@ _REGISTERS = 4
 # Nanoseconds for four bytes, roughly. They only decide how work is divided among threads.
 _COSTS = {"operator": 0.02, "basic": 0.02, "llvm": 0.04, "libm": 8.0, "power": 1.5}
 _POLYNOMIAL_COST = 0.3
+BYTE_NS = 0.015
+# The least work that repays handing it to another thread.
+CHUNK_NS = 4000
 
 
 def stored(dtype: str) -> str:
@@ -32,16 +35,37 @@ def lanes_for(nodes: Iterable[Node]) -> int:
     return min(64, _REGISTERS * target().register_bytes // widest)
 
 
-def cost(nodes: Iterable[Node]) -> float:
-    """About how many nanoseconds the arithmetic for one element takes."""
+def element_ns(nodes: Iterable[Node]) -> float:
+    """About how long it takes to load and compute some nodes for one element."""
     return sum(
         _COSTS.get(_spelling(node)[0], _POLYNOMIAL_COST) * itemsize(node.args[-1].dtype) / 4
-        for node in nodes
         if node.op in PRIMITIVES
+        else BYTE_NS * itemsize(node.dtype) * (node.op == "input")
+        for node in nodes
     )
 
 
-def compute(f: Function, node: Node, args: list[Value], lanes: int) -> Value:
+def is_costly(node: Node) -> bool:
+    """Whether to load it again is much quicker than to compute it again."""
+    return node.op in PRIMITIVES and element_ns([node]) >= _POLYNOMIAL_COST
+
+
+def evaluate(
+    f: Function,
+    nodes: Iterable[Node],
+    values: dict[Node, Value],
+    lanes: int,
+    load: Callable[[Node], Value],
+) -> None:
+    """Add to `values` those of some nodes, in their order. Params must be there already."""
+    for node in nodes:
+        if node.op == "input" and node not in values:
+            values[node] = load(node)
+        elif node not in values:
+            values[node] = _compute(f, node, [values[arg] for arg in node.args], lanes)
+
+
+def _compute(f: Function, node: Node, args: list[Value], lanes: int) -> Value:
     """A constant, a cast or a primitive."""
     if node.op == "const":
         return f.const(node.value, node.dtype, lanes)

@@ -10,7 +10,7 @@ from opsmith_runtime.backends.gpu.compiler import Functions
 from opsmith_runtime.backends.protocol import Elementwise, Function
 from opsmith_runtime.errors import KernelError
 from opsmith_runtime.formula.graph import Graph, Program
-from opsmith_runtime.formula.programs import lower
+from opsmith_runtime.formula.lowering import lower
 from opsmith_runtime.strides import Strides, dense_strides
 
 _CUDA_ERRORS = (cupy.cuda.driver.CUDADriverError, cupy.cuda.runtime.CUDARuntimeError)

@@ -101,6 +101,16 @@ class Function:
         text = literal(number, dtype)
         return Value(self, text if lanes == 1 else f"splat ({type_of(dtype)} {text})", dtype, lanes)
 
+    def lane_numbers(self, lanes: int) -> Value:
+        return Value(self, f"<{', '.join(f'i32 {lane}' for lane in range(lanes))}>", "int32", lanes)
+
+    def packed(self, scalars: Sequence[Value]) -> Value:
+        vector = Value(self, "poison", scalars[0].dtype, len(scalars))
+        for lane, scalar in enumerate(scalars):
+            instruction = f"insertelement {vector}, {scalar}, i32 {lane}"
+            vector = self.value(instruction, vector.dtype, vector.lanes)
+        return vector
+
     def _word(self, operand: Operand) -> Value:
         return operand if isinstance(operand, Value) else self.const(operand)
 
@@ -173,6 +183,22 @@ class Function:
         aligned = min(64, value.lanes * itemsize(value.dtype))
         manner = f"align {aligned}, !nontemporal !0" if stream else "align 1"
         self.write(f"store {value}, ptr {self._pointer(address)}, {manner}")
+
+    def masked_load(self, address: Value, dtype: str, mask: Value) -> Value:
+        """Read the lanes of a mask, and touch no other; those are 0."""
+        zeros = self.const(0, dtype, mask.lanes)
+        name = self._masked("load", zeros, f"{zeros.type} @{{}}(ptr, {mask.type}, {zeros.type})")
+        call = f"call {zeros.type} @{name}(ptr align 1 {self._pointer(address)}, {mask}, {zeros})"
+        return self.value(call, dtype, mask.lanes)
+
+    def masked_store(self, address: Value, value: Value, mask: Value) -> None:
+        name = self._masked("store", value, f"void @{{}}({value.type}, ptr, {mask.type})")
+        self.write(f"call void @{name}({value}, ptr align 1 {self._pointer(address)}, {mask})")
+
+    def _masked(self, action: str, like: Value, prototype: str) -> str:
+        name = f"llvm.masked.{action}.{like.suffix}.p0"
+        self.module.declarations[name] = "declare " + prototype.format(name)
+        return name
 
     def word(self, address: Value, index: Operand) -> Value:
         return self.load(address + index * WORD)

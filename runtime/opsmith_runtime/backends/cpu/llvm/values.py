@@ -51,6 +51,12 @@ class Value:
     def kind(self) -> str:
         return KIND[self.dtype]
 
+    @property
+    def suffix(self) -> str:
+        """Its type as in the name of an intrinsic."""
+        element = f"{'f' if self.kind == 'f' else 'i'}{8 * itemsize(self.dtype)}"
+        return element if self.lanes == 1 else f"v{self.lanes}{element}"
+
     def __str__(self) -> str:
         return f"{self.type} {self.ref}"
 
@@ -208,10 +214,7 @@ def intrinsic(name: str, *operands: Operand) -> Value:
     """An LLVM intrinsic whose operands and result share a type: `sqrt`, `floor`, `copysign`."""
     values = matched(*operands)
     first = values[0]
-    suffix = f"{'f' if first.kind == 'f' else 'i'}{8 * itemsize(first.dtype)}"
-    if first.lanes > 1:
-        suffix = f"v{first.lanes}{suffix}"
-    return first.f.call(f"llvm.{name}.{suffix}", first.dtype, *values, lanes=first.lanes)
+    return first.f.call(f"llvm.{name}.{first.suffix}", first.dtype, *values, lanes=first.lanes)
 
 
 def fma(a: Operand, b: Operand, c: Operand) -> Value:

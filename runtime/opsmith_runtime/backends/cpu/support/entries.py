@@ -42,6 +42,11 @@ class Expected(NamedTuple):
 _RUN = ("shortcut", "count", "size", "pointers", "itemsizes")
 
 
+def shared_word(context: Value) -> Value:
+    """The address of a word, at first 0, that a launch's chunks may use to tell each other."""
+    return context + WORD * (1 + MAX_OPERANDS)
+
+
 def emit(module: Module) -> None:
     _launch(module.function("launch", 3))
     _run_chunk(module.function("run_chunk", 2))
@@ -51,7 +56,8 @@ def emit(module: Module) -> None:
 def _launch(f: Function) -> None:
     self, args, count = f.args
     job = Record(cpython.bound_words(f, self), Launch._fields)
-    context = f.stack(WORD * (1 + MAX_OPERANDS))
+    context = f.stack(WORD * (2 + MAX_OPERANDS))
+    f.store(shared_word(context), 0)
     f.store(context, job.end())
     with f.loop(0, count) as index:
         f.set_word(context, index + 1, array_fields(f.word(args, index)).data)

@@ -1,0 +1,79 @@
+"""The ways to call a formula that make its program differ, and what those programs tell."""
+
+import ast
+from collections.abc import Iterator
+from typing import Any
+
+from opsmith_codegen.spec.declarations import Declaration
+from opsmith_runtime import dtypes, signatures
+from opsmith_runtime.formula.programs import specialise
+from opsmith_runtime.formula.syntax import parse
+from opsmith_runtime.formula.variants import Variant, is_indexed, variant_of
+from opsmith_runtime.schema import Attr, Formula, Schema
+
+_NUMBER_TYPES: dict[str, list[Any]] = {
+    "bool": [False, True],
+    "int": [int],
+    "float": [float],
+    "scalar": [float, int],
+}
+
+
+def telling(names: tuple[str, ...]) -> list[str]:
+    """What checks for the narrowest dtype of a kind checks for the others. uint64 has no wider."""
+    first = {dtypes.KIND[name]: name for name in reversed(names)}
+    return [name for name in reversed(names) if name in (*first.values(), "uint64")]
+
+
+def variants(schema: Schema, dtype: str, formula: Formula) -> Iterator[Variant]:
+    """A first way to call the op, then each change of one argument, then the last of all."""
+    options: dict[str, list[Any]] = {}
+    for spec in schema.inputs:
+        own = [dtype] if spec.dtypes is None else telling(spec.dtypes)
+        options[spec.name] = own + [None] * spec.optional
+    attrs = [attr for attr in schema.attrs if attr.in_formulas]
+    options |= {attr.name: _settings(attr, formula) for attr in attrs}
+    first = {name: values[0] for name, values in options.items()}
+    changes = [{name: value} for name, values in options.items() for value in values[1:]]
+    if len(changes) > 1:
+        changes.append({name: values[-1] for name, values in options.items()})
+    shapes = [(2,) * (2 + len(core)) for core in signatures.of(schema).inputs]
+    indexed = is_indexed(schema) or bool(formula.backward)
+    for chosen in (first | change for change in [{}, *changes]):
+        stored = [chosen[spec.name] for spec in schema.inputs]
+        settings = {attr.name: chosen[attr.name] for attr in attrs}
+        axes = (1,) * (schema.reduce is not None)
+        yield variant_of(schema, dtype, stored, settings, shapes if indexed else None, axes)
+
+
+def _settings(attr: Attr, formula: Formula) -> list[Any]:
+    """The values of an attr that can make a formula differ."""
+    settings = [setting for name in attr.types for setting in _NUMBER_TYPES.get(name, [])]
+    if "dtype" in attr.types and (attr.choices or attr.default is not None):
+        # Which other dtypes go with an input's shows only in a call.
+        settings += attr.choices or [attr.default if isinstance(attr.default, str) else "float64"]
+    if "str" in attr.types:
+        nodes = [node for statement in parse(formula.source) for node in ast.walk(statement)]
+        constants = [node.value for node in nodes if isinstance(node, ast.Constant)]
+        mentioned = [text for text in (attr.default, *constants) if isinstance(text, str)]
+        settings += attr.choices or mentioned or [""]
+    return settings + [None] * (attr.default is None)
+
+
+def gradient_of(declaration: Declaration) -> str | None:
+    """Where a checked op's gradient comes from, in words, or None if it has none."""
+    op, schema = declaration.op, declaration.schema("")
+    if op.backward is False:
+        return None
+    written = f"written in the spec for {', '.join(declaration.backward)}" if op.backward else None
+    if not declaration.has_formula or op.inputs.keys() <= declaration.backward.keys():
+        return written
+    for kernel in (kernel for kernel in declaration.kernels if kernel.formula):
+        formula = declaration.formula(kernel)
+        for dtype in telling(kernel.dtypes):
+            for variant in variants(schema, dtype, formula):
+                program = specialise(formula, variant)
+                sides = (program.inputs, [node.dtype for node in program.outputs])
+                if all(any(name in dtypes.FLOATING for name in side) for side in sides):
+                    return f"{written}, and else derived" if written else "derived from the formula"
+    return written

@@ -1,0 +1,141 @@
+"""The kernel whose vectors run along a row. It finishes one row, in the cache, before the next."""
+
+from collections.abc import Sequence
+
+from opsmith_runtime.backends.cpu import lowering
+from opsmith_runtime.backends.cpu.llvm.functions import Module, Variable
+from opsmith_runtime.backends.cpu.llvm.values import Value, at_most, where
+from opsmith_runtime.backends.cpu.lowering import stored
+from opsmith_runtime.backends.cpu.rows.accumulators import BLOCK, Accumulator
+from opsmith_runtime.backends.cpu.rows.nests import CACHE_BYTES, Design, Nest
+from opsmith_runtime.backends.cpu.rows.passes import Pass, cached_nodes, passes_of
+from opsmith_runtime.backends.cpu.rows.strips import Strip
+from opsmith_runtime.backends.cpu.support.entries import shared_word
+from opsmith_runtime.dtypes import itemsize
+from opsmith_runtime.formula.graph import Node, Program, walk
+
+
+def emit(program: Program, design: Design, module: Module) -> None:
+    _Kernel(Nest(module.function("task", 2), program, design)).emit()
+
+
+class _Kernel:
+    def __init__(self, nest: Nest) -> None:
+        self.nest, self.f, self.lanes = nest, nest.f, nest.design.lanes
+        self.passes = passes_of(nest.program, nest.design.roles, caches=nest.design.caches)
+        cached = cached_nodes(self.passes)
+        self.caches = {node: self.f.stack(CACHE_BYTES // len(cached)) for node in cached}
+
+    def emit(self) -> None:
+        nest, f = self.nest, self.f
+        for operand in nest.columns:
+            f.call(
+                "memset", "int64", nest.starts[operand], f.const(0, "int32"), nest.head.group_bytes
+            )
+        with nest.units() as row:
+            addresses, lengths = nest.locate(row, nest.design.row_loops)
+            if nest.design.one_answer:
+                lengths[0] = where(f.atomic_load(shared_word(nest.context)) != 0, 0, lengths[0])
+            scalars = dict(nest.params)
+            for each in self.passes:
+                self._settle(each.fixed, addresses, scalars)
+                scalars |= self._pass(each, addresses, lengths, scalars)
+            outputs = nest.outputs("row")
+            self._settle([node for _, node in outputs], addresses, scalars)
+            for operand, node in outputs:
+                f.store(addresses[operand], scalars[node])
+
+    def _settle(
+        self, roots: Sequence[Node], addresses: list[Value], scalars: dict[Node, Value]
+    ) -> None:
+        """Compute values that are the same throughout the row."""
+        nodes = walk(roots, lambda node: () if node in scalars else node.args)
+        lowering.evaluate(self.f, nodes, scalars, 1, lambda node: self.nest.scalar(addresses, node))
+
+    def _pass(
+        self, this: Pass, start: list[Value], lengths: list[Value], scalars: dict[Node, Value]
+    ) -> dict[Node, Value]:
+        f, lanes = self.f, self.lanes
+        fixed = {
+            node: f.const(node.value, node.dtype, lanes)
+            if node.op == "const"
+            else scalars[node].splat(lanes)
+            for node in this.fixed
+        }
+        accumulators = [Accumulator(f, node) for node in this.reductions]
+        narrow = min(lanes, max(4, lanes // 4))
+        states = [list(map(f.variable, each.new_state(narrow))) for each in accumulators]
+        can_stop = not this.outputs and all(node.op in ("any", "all") for node in this.reductions)
+        can_stop = can_stop and not self.caches
+
+        def flush(blocks: Sequence[Value]) -> None:
+            for accumulator, state, block in zip(accumulators, states, blocks, strict=True):
+                for variable, value in zip(
+                    state, accumulator.flush(_values(state), block), strict=True
+                ):
+                    variable.set(value)
+
+        def step(addresses: list[Value], strip: Strip, blocks: Sequence[Value]) -> list[Value]:
+            values = self._strip(this, addresses, strip, dict(fixed))
+            triples = zip(accumulators, blocks, this.reductions, strict=True)
+            return [
+                each.add(block, values[node.args[0]], strip.mask()) for each, block, node in triples
+            ]
+
+        def decided() -> Value:
+            verdict = f.const(1, "bool")
+            for accumulator, state in zip(accumulators, states, strict=True):
+                verdict &= accumulator.is_decided(_values(state))
+            return verdict
+
+        with self.nest.outer_along(start, lengths) as addresses:
+            whole = lengths[-1] & -lanes
+            with f.loop(0, whole, BLOCK * lanes if accumulators else 1 << 62) as first:
+                if can_stop:
+                    f.leave_if(decided())
+                blocks = [f.variable(each.new_block(lanes)) for each in accumulators]
+                stop = at_most(first + BLOCK * lanes, whole) if accumulators else whole
+                with f.loop(first, stop, lanes) as position:
+                    added = step(addresses, Strip(position, lanes), _values(blocks))
+                    for block, value in zip(blocks, added, strict=True):
+                        block.set(value)
+                flush(_values(blocks))
+            if self.nest.design.ragged:
+                with f.when(whole < lengths[-1]):
+                    rest = Strip(whole, lanes, lengths[-1] - whole)
+                    flush(step(addresses, rest, [each.new_block(lanes) for each in accumulators]))
+        if self.nest.design.one_answer:
+            with f.when(decided()):
+                f.atomic("xchg", shared_word(self.nest.context), 1)
+        triples = zip(this.reductions, accumulators, states, strict=True)
+        return {node: each.result(_values(state), 1) for node, each, state in triples}
+
+    def _strip(
+        self, this: Pass, addresses: list[Value], strip: Strip, values: dict[Node, Value]
+    ) -> dict[Node, Value]:
+        nest, f = self.nest, self.f
+
+        def cache(node: Node) -> Value:
+            return self.caches[node] + strip.position * itemsize(node.dtype)
+
+        values |= {
+            node: f.load(cache(node), stored(node.dtype), self.lanes) for node in this.restored
+        }
+        lowering.evaluate(
+            f, this.nodes, values, self.lanes, lambda n: nest.run(addresses, n.value).read(strip)
+        )
+        for node in this.nodes:
+            if node in self.caches:
+                f.store(cache(node), values[node])
+        for number in this.outputs:
+            run, value = (
+                nest.run(addresses, nest.first_output + number),
+                values[nest.program.outputs[number]],
+            )
+            is_column = nest.design.roles[number] == "column"
+            run.write(strip, run.read(strip) + value.to(run.dtype) if is_column else value)
+        return values
+
+
+def _values(variables: Sequence[Variable]) -> list[Value]:
+    return [variable.get() for variable in variables]

@@ -1,0 +1,250 @@
+"""An op's `vjp`: the call itself, and a pullback whose plans are kept like the call's own."""
+
+import operator
+from collections.abc import Hashable, Sequence
+from functools import cache
+from typing import Any
+
+from opsmith_runtime import backends, dtypes
+from opsmith_runtime.backends.protocol import Backend, Function
+from opsmith_runtime.dispatch import bodies, destinations, formulas, inference, keys
+from opsmith_runtime.dispatch import inputs as given
+from opsmith_runtime.dispatch.fused import fused
+from opsmith_runtime.dispatch.inference import Checked
+from opsmith_runtime.dispatch.op import Op
+from opsmith_runtime.dispatch.plans import Plans
+from opsmith_runtime.dtypes import KIND
+from opsmith_runtime.errors import DTypeError, GradientError, KernelError, OpError, ShapeError
+from opsmith_runtime.formula.programs import differentiate
+from opsmith_runtime.formula.syntax import FormulaError
+from opsmith_runtime.meta import Meta
+from opsmith_runtime.schema import Input, Kernel
+
+
+class Gradient:
+    def __init__(self, op: Op) -> None:
+        self._op, self._schema = op, op.schema
+        schema = op.schema
+        seeds = [Input(f"d{spec.name}", spec.list, optional=True) for spec in schema.outputs]
+        # The pullback as an op of the inputs and the outputs' gradients. `out` is the result.
+        self._backward = schema._replace(inputs=(*schema.inputs, *seeds))
+        self._plans = Plans()
+        self._keyed = keys.keyed(self._backward, self._plans.get, self._first_call, by_out=False)
+
+    def vjp(self, *arguments: Any) -> tuple[Any, Function]:
+        """`arguments` are the inputs and the attrs, by position."""
+        schema, keyed = self._schema, self._keyed
+        if not schema.has_gradient:
+            raise GradientError(f"{schema.name}: the op has no gradient")
+        result = self._op.call(*arguments, None)
+        # The caller may go on to change a list that it passed.
+        arguments = tuple([list(each) if type(each) is list else each for each in arguments])
+        inputs, attrs = arguments[: len(schema.inputs)], arguments[len(schema.inputs) :]
+
+        def pullback(*gradients: Any) -> tuple[Any, ...]:
+            if len(gradients) != len(schema.outputs):
+                names = ", ".join(spec.name for spec in schema.outputs)
+                message = f"the pullback takes a gradient, or None, for each output: {names}"
+                raise GradientError(f"{schema.name}: {message}")
+            return keyed(*inputs, *gradients, *attrs, result)  # type: ignore[no-any-return]
+
+        return result, pullback
+
+    def _first_call(self, key: Hashable, *arguments: Any) -> Any:
+        specs = self._backward.inputs
+        attrs, result = arguments[len(specs) : -1], arguments[-1]
+        try:
+            arrays = [
+                _admit_seed(spec, value)
+                if index >= len(self._schema.inputs)
+                else given.admit(spec, value)
+                for index, (spec, value) in enumerate(zip(specs, arguments, strict=False))
+            ]
+            if not all(map(operator.is_, arrays, arguments)):
+                return self._keyed(*arrays, *attrs, result)
+            plan = self._plan(arrays, attrs, result)
+            self._plans.keep(key, plan, arrays)
+            return plan(result, *arrays)
+        except OpError as error:
+            error.blame(self._schema.name)
+            raise
+
+    def _plan(self, arrays: list[Any], attrs: Sequence[Any], result: Any) -> Function:
+        schema, count = self._schema, len(self._schema.inputs)
+        call = inference.check(schema, arrays[:count], attrs)
+        named = [(spec.name, value) for spec, value in given.each(self._backward, arrays)]
+        place = given.place_of(named) or given.Place(backends.named("cpu"))
+        call.attrs.update({a.name: place.backend.name for a in schema.attrs if "device" in a.types})
+        outputs = inference.per_output(schema, result, schema.name)
+        for spec, seed, output in zip(
+            self._backward.inputs[count:], arrays[count:], outputs, strict=True
+        ):
+            _check_seed(spec.name, seed, output)
+
+        fitting = [k for k in schema.kernels if call.dtype is None or call.dtype in k.dtypes]
+        if not any(_is_floating(value) for _, value in given.each(schema, call.inputs)):
+            if call.dtype in dtypes.COMPLEX:
+                raise GradientError("complex dtypes have no gradient")
+            return lambda result, *arrays: _gathered(call, {})
+        # A formula's gradient compiles for any device, and also stands for a body beside it.
+        kernels = [k for k in schema.kernels if k.is_formula] or fitting
+        kernel = max(kernels, key=lambda k: (k in fitting, k.backend == place.backend.name))
+        if kernel.is_formula:
+            plan = _formula_plan(call, kernel, place.backend, arrays[count:])
+        elif kernel.backend == place.backend.name:
+            plan = _body_plan(call, kernel, place.backend, outputs)
+        else:
+            plan = self._through_the_host(place.backend, attrs)
+        size = sum(getattr(value, "nbytes", 0) for _, value in given.each(schema, call.inputs))
+        return place.backend.scope(plan, place.device, size)
+
+    def _through_the_host(self, backend: Backend, attrs: Sequence[Any]) -> Function:
+        def to_host(array: Any) -> Any:
+            return array if given.is_scalar(array) else backend.to_host(array)
+
+        def run(result: Any, *arrays: Any) -> Any:
+            *moved, on_host = destinations.nested(to_host, [*arrays, result])
+            return tuple(
+                destinations.nested(backend.from_host, self._keyed(*moved, *attrs, on_host))
+            )
+
+        return run
+
+
+def _admit_seed(spec: Input, value: Any) -> Any:
+    if spec.list and isinstance(value, list | tuple) and not value:
+        return None
+    return given.admit(
+        spec, value, lambda name, each: each if each is None else given.as_array(name, each)
+    )
+
+
+def _check_seed(name: str, seed: Any, output: Any) -> None:
+    if seed is None:
+        return
+    if isinstance(output, list):
+        if len(seed) != len(output):
+            raise ShapeError(f"{name} has {len(seed)} gradients, for {len(output)} arrays")
+        for index, pair in enumerate(zip(seed, output, strict=True)):
+            _check_seed(f"{name}[{index}]", *pair)
+    elif given.shape_of(seed) != output.shape:
+        raise ShapeError(f"{name} has shape {given.shape_of(seed)}, and its output {output.shape}")
+    elif KIND.get(given.dtype_of(seed), "?") not in "biuf":
+        raise DTypeError(f"{name} is {given.dtype_of(seed)}, and a gradient must be real")
+
+
+def _is_floating(value: Any) -> bool:
+    return value is not None and KIND.get(given.dtype_of(value)) == "f"
+
+
+def _gathered(call: Checked, gradients: dict[int, Any]) -> tuple[Any, ...]:
+    """A gradient for each input, from those of some by position."""
+    return tuple(
+        gradients.get(position, [None] * len(value) if spec.list and value is not None else None)
+        for position, (spec, value) in enumerate(zip(call.schema.inputs, call.inputs, strict=True))
+    )
+
+
+def _formula_plan(call: Checked, kernel: Kernel, backend: Backend, seeds: list[Any]) -> Function:
+    count, formula = len(call.inputs), inference.formula_of(kernel)
+    stored = tuple(None if seed is None else given.dtype_of(seed) for seed in seeds)
+    try:
+        program = differentiate(formula, inference.variant(call, indexed=True), stored)
+    except FormulaError as error:
+        raise DTypeError(f"line {error.line} of the backward formula: {error}") from None
+    operands = formulas.operands_of(call, backend)
+    positions = [
+        o.position for o, d in zip(operands, program.inputs, strict=False) if KIND[d] == "f"
+    ]
+    # An aligned input has no dimensions for its padding, and a Python integer no gradient.
+    shapes = [given.shape_of(call.inputs[position]) for position in positions]
+    kept = [at for at, position in enumerate(positions) if _is_floating(call.inputs[position])]
+    program = program._replace(
+        outputs=tuple(program.outputs[at] for at in kept),
+        subscripts=tuple((program.subscripts or ())[at][: len(shapes[at])] for at in kept),
+    )
+    operands += [
+        formulas.operand(backend, position, seed, dtype, len(given.shape_of(seed)))
+        for position, (seed, dtype) in enumerate(zip(seeds, stored, strict=True), count)
+        if dtype is not None
+    ]
+    places = [positions[at] for at in kept]
+
+    def pack(results: list[Any]) -> tuple[Any, ...]:
+        return tuple(map(dict(zip(places, results, strict=True)).get, range(count)))
+
+    task = formulas.task_of(call, backend, program, operands)
+    run, _ = formulas.allocating(task, tuple if len(places) == count else pack)
+    return formulas.taking_arguments(run, operands, count + len(seeds))
+
+
+def _body_plan(call: Checked, kernel: Kernel, backend: Backend, outputs: list[Any]) -> Function:
+    schema, count, xp = call.schema, len(call.inputs), backend.xp
+    functions = bodies.module_of(kernel)._backward
+    prepare = bodies.preparer(call, kernel, backend) or list
+    metas = destinations.nested(lambda array: Meta(array.shape, array.dtype), outputs)
+    meta = metas[0] if len(metas) == 1 else tuple(metas)
+    wanted = [
+        (position, spec, functions[spec.name])
+        for position, spec in enumerate(schema.inputs)
+        if spec.name in functions
+        and any(map(_is_floating, destinations.arrays(call.inputs[position])))
+    ]
+
+    def filled(seed: Any, output: Any) -> Any:
+        if isinstance(output, list):
+            return list(map(filled, seed or [None] * len(output), output))
+        dtype = output.dtype if _is_floating(output) else dtypes.named("float64")
+        if seed is None:
+            return xp.zeros(output.shape, dtype)
+        return (
+            seed if getattr(seed, "dtype", None) is dtype and seed.ndim else xp.asarray(seed, dtype)
+        )
+
+    def run(result: Any, *arrays: Any) -> tuple[Any, ...]:
+        outputs = inference.per_output(schema, result, schema.name)
+        seeds = list(map(filled, arrays[count:], outputs))
+        scope = (meta, *call.attrs.values(), *prepare(arrays[:count]), *outputs, *seeds)
+        held = bodies.Held(backend, [arrays, outputs])
+        gradients = {}
+        for position, spec, function in wanted:
+            with bodies.failures(f"the {backend.name} backward of {spec.name}"):
+                value = function(*scope)
+            gradients[position] = _fitted(
+                held, spec.name, value, arrays[position], call.metas[position]
+            )
+        return _gathered(call, gradients)
+
+    return run
+
+
+def _fitted(held: bodies.Held, name: str, value: Any, array: Any, meta: Any) -> Any:
+    """What a `backward` gave, in the shape and the dtype of its input, as a new array."""
+    backend = held.backend
+    if isinstance(meta, list):
+        if not isinstance(value, list | tuple) or len(value) != len(meta):
+            raise KernelError(f"the backward of {name} must give a list of {len(meta)} arrays")
+        return [_fitted(held, name, *each) for each in zip(value, array, meta, strict=True)]
+    if not _is_floating(array):
+        return None
+    value = bodies.as_result(backend, f"the backward of {name}", value)
+    dtype = meta.dtype if given.is_weak(array) else dtypes.named(given.dtype_of(array))
+    if value.shape != meta.shape:
+        try:
+            whole = backend.xp.broadcast_to(
+                value, backend.xp.broadcast_shapes(value.shape, meta.shape)
+            )
+        except ValueError:
+            message = f"the backward of {name} has shape {value.shape}, and its input {meta.shape}"
+            raise KernelError(message) from None
+        padded = (1,) * (whole.ndim - meta.ndim) + meta.shape
+        axes = tuple(axis for axis, size in enumerate(padded) if size != whole.shape[axis])
+        value = _summed(axes)(whole)
+    shape = given.shape_of(array)
+    value = value if value.shape == shape else value.reshape(shape)
+    return held.detached(value) if value.dtype == dtype else backend.copy(value, dtype)
+
+
+@cache
+def _summed(axes: tuple[int, ...]) -> Function:
+    return fused("sum(x)", "x", reduce=axes)

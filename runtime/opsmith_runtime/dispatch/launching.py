@@ -1,0 +1,218 @@
+"""From a program and the layout of its operands to one function that runs all of its kernels."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opsmith_runtime import dtypes
+from opsmith_runtime.backends.protocol import Backend, Elementwise, Function, Rowwise
+from opsmith_runtime.dispatch.layouts import Extents, Layout
+from opsmith_runtime.errors import KernelError
+from opsmith_runtime.formula import host
+from opsmith_runtime.formula.graph import Index, Program, Subscripts
+from opsmith_runtime.formula.staging import Access, Schedule, Stage
+from opsmith_runtime.schema import MAX_OPERANDS
+from opsmith_runtime.strides import (
+    Dimension,
+    Strides,
+    broadcast_strides,
+    coalesce,
+    dense_strides,
+    memory_order,
+)
+
+
+class Task(NamedTuple):
+    """A program with all that it needs of a call, but for where its outputs are to lie."""
+
+    backend: Backend
+    program: Program
+    attrs: Mapping[str, Any]
+    extents: Extents
+    inputs: list[Layout]
+
+    def params(self, program: Program) -> list[np.generic]:
+        return host.param_values(program, self.attrs, self.extents.of)
+
+    def loads(self) -> list[Access]:
+        return [Access(*node.value) for node in self.program.nodes() if node.op == "load"]
+
+
+class Launch(NamedTuple):
+    """`run` takes the inputs, then the outputs. `job` is the only one, if it is that simple.
+
+    `replaces[output][input]` says whether the two may be the very same elements.
+    """
+
+    run: Function
+    replaces: list[list[bool]]
+    job: Elementwise | None = None
+
+
+def new_layouts(task: Task) -> list[Layout]:
+    """The layout for each output in new memory: dense, and in the inputs' order."""
+    program, layouts = task.program, []
+    for number, node in enumerate(program.outputs):
+        if program.subscripts is None:
+            shape, models = task.extents.leading, _broadcast(task)
+        else:
+            own = program.subscripts[number]
+            shape = task.extents.shape(own)
+            models = [task.inputs[a or 0].along(subscripts, own) for a, subscripts in task.loads()]
+        strides = dense_strides(shape, dtypes.itemsize(node.dtype), memory_order(shape, models))
+        layouts.append(Layout(shape, strides))
+    return layouts
+
+
+def prepare(task: Task, outputs: list[Layout]) -> Launch:
+    if task.program.subscripts is not None:
+        return _Staged(task, outputs).launch()
+    shape, inputs = task.extents.leading, _broadcast(task)
+    strides = [broadcast_strides(shape, each.strides or (), shape) for each in outputs]
+    job = Elementwise(task.program, task.params(task.program), shape, [*inputs, *strides])
+    run = _nothing if 0 in shape else task.backend.prepare(job)
+    return Launch(run, [[own == other for other in inputs] for own in strides], job)
+
+
+def _broadcast(task: Task) -> list[Strides | None]:
+    shape = task.extents.leading
+    return [None if s is None else broadcast_strides(own, s, shape) for own, s in task.inputs]
+
+
+def _nothing(*operands: Any) -> None:
+    pass
+
+
+class _Staged:
+    """The stages of an indexed program. It is also their schedule's policy."""
+
+    def __init__(self, task: Task, outputs: list[Layout]) -> None:
+        self._sizes = dict(task.extents.sizes)
+        self._task = task._replace(extents=task.extents._replace(sizes=self._sizes))
+        self._extents, self._backend = self._task.extents, task.backend
+        self._layouts = [*task.inputs, *outputs]
+
+    def segment(self, rows: Sequence[Index], along: Sequence[Index]) -> Index | None:
+        count = self._backend.segments(*self._measured(rows, along))
+        return self._index(count) if count > 1 else None
+
+    def group(self, rows: Sequence[Index], along: Sequence[Index]) -> Index | None:
+        count = self._backend.groups(*self._measured(rows, along))
+        return self._index(count) if count else None
+
+    def _index(self, count: int) -> Index:
+        self._sizes[f"#{count}"] = count
+        return f"#{count}", 0
+
+    def _measured(self, rows: Sequence[Index], along: Sequence[Index]) -> tuple[int, int, bool]:
+        """The number of rows, their length, and whether the largest input runs across them."""
+        indices, extents = [*rows, *along], self._extents
+        steps = [
+            {
+                i: abs(s)
+                for i, s in zip(indices, self._along(access, indices) or (), strict=False)
+                if s and extents.of(i) > 1
+            }
+            for access in self._task.loads()
+        ]
+        largest = max(steps, key=lambda each: math.prod(map(extents.of, each)), default={})
+        across = bool(largest) and min(largest, key=largest.__getitem__) in rows
+        return math.prod(extents.shape(rows)), math.prod(extents.shape(along)), across
+
+    def _along(self, access: Access, indices: Sequence[Index]) -> Strides | None:
+        layout = Layout((), (8,)) if access.array is None else self._layouts[access.array]
+        return layout.along(access.subscripts, indices)
+
+    def launch(self) -> Launch:
+        backend, given = self._backend, len(self._layouts)
+        schedule = Schedule(self._task.program, self)
+        makers = [self._temporary(*each) for each in schedule.temporaries]
+        steps: list[tuple[Function, list[int]]] = []
+        for stage in schedule.stages:
+            picks = []
+            for array, subscripts in (*stage.reads, *stage.writes):
+                if array is None:
+                    counting = backend.from_host(np.arange(self._extents.of(subscripts[0])))
+                    makers.append(lambda counting=counting: counting)  # type: ignore[misc]
+                picks.append(given + len(makers) - 1 if array is None else array)
+            if len(picks) > MAX_OPERANDS:
+                raise KernelError(f"a kernel would have over {MAX_OPERANDS} operands")
+            steps.append((self._prepared(stage), picks))
+        replaces = self._replaces(schedule.stages, given)
+        if len(steps) == 1 and steps[0][1] == list(range(given)):
+            return Launch(steps[0][0], replaces)
+
+        def run(*operands: Any) -> None:
+            arrays = [*operands, *[make() for make in makers]]
+            for launch, picks in steps:
+                launch(*[arrays[pick] for pick in picks])
+
+        return Launch(run, replaces)
+
+    def _temporary(self, dtype: str, subscripts: Subscripts) -> Callable[[], Any]:
+        shape = self._extents.shape(subscripts)
+        strides = dense_strides(shape, dtypes.itemsize(dtype))
+        self._layouts.append(Layout(shape, strides))
+        return self._backend.allocator(shape, dtypes.named(dtype), strides)
+
+    def _prepared(self, stage: Stage) -> Function:
+        extents, accesses = self._extents, [*stage.reads, *stage.writes]
+        params = self._task.params(stage.program)
+
+        def strides(indices: Sequence[Index]) -> list[Strides | None]:
+            return [self._along(access, indices) for access in accesses]
+
+        if set(stage.roles) == {"element"} and not any(n.reduces for n in stage.program.nodes()):
+            indices = (*stage.rows, *stage.along)
+            job = Elementwise(stage.program, params, extents.shape(indices), strides(indices))
+            return _nothing if 0 in job.shape else self._backend.prepare(job)
+        if 0 in extents.shape(stage.rows) and stage.group is None:
+            return _nothing
+
+        reach = [math.prod(extents.shape(access.subscripts)) for access in stage.reads]
+        leader = reach.index(max(reach)) if reach else -1
+        still = (0,) * len(accesses)
+
+        def loops(indices: Sequence[Index]) -> list[Dimension]:
+            shape = extents.shape(indices)
+            if 0 in shape:
+                return [Dimension(0, still)]
+            return coalesce(shape, strides(indices), leader) or [Dimension(1, still)]
+
+        rows, along, total = loops(stage.rows[bool(stage.segment) :]), loops(stage.along), None
+        if stage.segment:
+            count = extents.of(stage.segment)
+            cut = along[0] if along[0].size >= count else max(along)
+            along.remove(cut)
+            total, length = cut.size, math.ceil(cut.size / count)
+            length += -length % 64 * (length > 1024)
+            own = [each[0] if each else 0 for each in strides([stage.segment])]
+            steps = tuple(a + b * length for a, b in zip(own, cut.strides, strict=True))
+            rows, along = [Dimension(count, steps), *rows], [Dimension(length, cut.strides), *along]
+        by_value = tuple(each is None for each in strides(())[: len(stage.reads)])
+        groups = extents.of(stage.group) if stage.group else 0
+        return self._backend.prepare_rows(
+            Rowwise(stage.program, params, stage.roles, by_value, rows, along, total, groups)
+        )
+
+    def _replaces(self, stages: Sequence[Stage], given: int) -> list[list[bool]]:
+        """An output may replace an input that no later stage reads, element for element."""
+        count = len(self._task.inputs)
+        table = [[True] * count for _ in range(count, given)]
+        for position, stage in enumerate(stages):
+            indices = [i for i in (*stage.rows, *stage.along) if self._extents.of(i) > 1]
+            for write in stage.writes:
+                if write.array is None or write.array >= given:
+                    continue
+                clashing = [
+                    r for r in stage.reads if self._along(r, indices) != self._along(write, indices)
+                ]
+                for read in [
+                    *clashing,
+                    *(r for later in stages[position + 1 :] for r in later.reads),
+                ]:
+                    if read.array is not None and read.array < count:
+                        table[write.array - count][read.array] = False
+        return table

@@ -1,0 +1,27 @@
+"""The plans that an op keeps, in bounded memory."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from opsmith_runtime.backends.protocol import Function
+from opsmith_runtime.dispatch.destinations import arrays
+
+# All are dropped when they come to this many arrays, with each plan counting for some more.
+_BUDGET = 1 << 15
+_PLAN_WEIGHT = 64
+
+
+class Plans:
+    def __init__(self) -> None:
+        self._plans: dict[Hashable, Function] = {}
+        self._weight = 0
+        self.get = self._plans.get
+
+    def keep(self, key: Hashable, plan: Function, known: Any) -> None:
+        """`known` has, in nested lists, the arrays and metas that the plan and its key describe."""
+        weight = _PLAN_WEIGHT + sum(1 for _ in arrays(known))
+        if self._weight + weight > _BUDGET:
+            self._plans.clear()
+            self._weight = 0
+        self._weight += weight
+        self._plans[key] = plan

@@ -1,0 +1,54 @@
+"""What a formula's names stand for, and the setting in which its statements run."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
+
+from opsmith_runtime.formula.graph import Index
+from opsmith_runtime.formula.terms import Term
+from opsmith_runtime.schema import Callee
+
+
+class Indexed(NamedTuple):
+    """An array with dimensions of a signature: a term in the `formals`, one for each."""
+
+    term: Term
+    formals: tuple[Index, ...]
+
+    @property
+    def sizes(self) -> tuple[str, ...]:
+        return tuple(size for size, _ in self.formals)
+
+
+class Axes(NamedTuple):
+    """The value of the attr that `reduce` names. A formula can only pass it on to another op."""
+
+    attr: str
+
+
+# All but terms and arrays exist only at compile time.
+Binding: TypeAlias = Term | Indexed | Axes | str | None
+
+# Each output's sizes in the signature.
+Outputs: TypeAlias = Mapping[str, tuple[str, ...]]
+
+
+class Frame(NamedTuple):
+    """`over` is what reductions consume under `reduce`, and `reduce` that key's value.
+
+    `sizes` maps the signature's names to those of the outermost op, which differ in an inlined one.
+    """
+
+    over: tuple[Index, ...] | None = None
+    reduce: str | tuple[int, ...] | None = None
+    sizes: Mapping[str, str] = {}
+    callees: Mapping[str, Callee] = {}
+    # Off for the language's own definitions, which may reduce what does not vary.
+    checked: bool = True
+
+
+def term_of(value: Term | Indexed) -> Term:
+    return value.term if isinstance(value, Indexed) else value
+
+
+def with_term(value: Term | Indexed, term: Term) -> Term | Indexed:
+    return value._replace(term=term) if isinstance(value, Indexed) else term

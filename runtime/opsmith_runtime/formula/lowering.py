@@ -1,0 +1,59 @@
+"""Rewrites a program in the primitives that a target can spell."""
+
+from functools import lru_cache
+
+from opsmith_runtime.dtypes import KIND
+from opsmith_runtime.formula.graph import Graph, Node, Program
+from opsmith_runtime.formula.primitives import PRIMITIVES, REDUCTIONS, TargetName
+from opsmith_runtime.formula.terms import Algebra, Term
+from opsmith_runtime.formula.tracing import expand
+
+
+def operand_kind(node: Node) -> str:
+    """The kind that chooses among the spellings of a primitive's node."""
+    return KIND[node.args[-1].dtype]
+
+
+@lru_cache(maxsize=4096)
+def lower(program: Program, target: TargetName) -> Program:
+    """The same program, with each primitive that the target cannot spell put as its definition."""
+    graph = program.graph
+    rebuilt: dict[Node, Node] = {}
+
+    def rebuild(roots: Program) -> tuple[Node, ...]:
+        for node in roots.nodes():
+            if node not in rebuilt:
+                args = [rebuilt[arg] for arg in node.args]
+                same = graph.node(node.op, node.dtype, *args, value=node.value) if args else node
+                rebuilt[node] = spelled(same)
+                rebuilt[rebuilt[node]] = rebuilt[node]
+        return tuple(rebuilt[node] for node in roots.outputs)
+
+    def spelled(node: Node) -> Node:
+        primitive = PRIMITIVES.get(node.op)
+        if primitive is None or primitive.spelling(target, operand_kind(node)):
+            return node
+        definition = primitive.spelling("definition", operand_kind(node))
+        if definition is None:
+            return node
+        algebra = Algebra(graph, node.args[-1].dtype, expand)
+        terms = [Term(arg, arg.dtype) for arg in node.args]
+        defined = algebra.coerce(algebra.define(primitive, definition, terms), node.dtype)
+        return rebuild(program._replace(outputs=(defined,)))[0]
+
+    return program._replace(outputs=rebuild(program))
+
+
+@lru_cache(maxsize=512)
+def step_program(reduction: str, dtype: str, target: TargetName) -> Program:
+    """The program that takes a reduction's value so far and one more, and gives the next."""
+    graph = Graph()
+    operands = [graph.node("input", dtype, value=slot) for slot in range(2)]
+    step = graph.node(REDUCTIONS[reduction].step, dtype, *operands)
+    return lower(Program(graph, (dtype, dtype), (step,)), target)
+
+
+def is_complex(program: Program) -> bool:
+    """Whether only the plain form can run it."""
+    used = [*program.inputs, *(node.dtype for node in program.nodes())]
+    return any(KIND[dtype] == "c" for dtype in used)

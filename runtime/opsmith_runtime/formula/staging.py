@@ -1,0 +1,254 @@
+"""Divides an indexed program into stages, each of which is one kernel.
+
+A stage visits some *rows*, and in each makes a few passes *along* the row. It holds every
+reduction along its rows, and every output that has a value for each row or for each element. Any
+other reduction is a stage before it, and leaves its result in a temporary array. Softmax, layer
+norm and their gradients are one stage; only the sum of a weight's partial gradients is another.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+from opsmith_runtime.formula.graph import Index, Node, Over, Program, Subscripts, walk
+from opsmith_runtime.schema import MAX_OPERANDS
+
+# In a stage's own program, the one index: the position in the row.
+ALONG: Index = ("along", 0)
+
+
+class Access(NamedTuple):
+    """An array by number: the program's inputs, its outputs, then the temporaries.
+
+    With the number None, it is the value of the one subscript.
+    """
+
+    array: int | None
+    subscripts: Subscripts
+
+
+class Stage(NamedTuple):
+    """`roles` says for each output what it has a value for: "element", "row" or "column".
+
+    A column output's node is summed over the rows of each `group`. With `segment`, which is then
+    the first of `rows`, each of its values takes one range of `along`.
+    """
+
+    program: Program
+    reads: list[Access]
+    writes: list[Access]
+    roles: tuple[str, ...]
+    rows: tuple[Index, ...]
+    along: tuple[Index, ...]
+    segment: Index | None
+    group: Index | None
+
+
+class Policy(Protocol):
+    """What depends on sizes, on layout and on the device. It must not depend on thread counts."""
+
+    def segment(self, rows: Sequence[Index], along: Sequence[Index]) -> Index | None:
+        """A new index, if the rows are too few to keep the device busy and must be cut up."""
+
+    def group(self, rows: Sequence[Index], along: Sequence[Index]) -> Index | None:
+        """A new index over groups of rows, if a stage of this form can also sum columns."""
+
+
+class _Form(NamedTuple):
+    rows: frozenset[Index]
+    along: frozenset[Index]
+    segment: Index | None = None
+
+
+class _Target(NamedTuple):
+    node: Node
+    access: Access
+
+    def indices(self) -> frozenset[Index]:
+        return frozenset(filter(None, self.access.subscripts))
+
+
+def _form(reduction: Node) -> _Form:
+    return _Form(reduction.indices, frozenset(reduction.value.indices), reduction.value.segment)
+
+
+def _role(target: _Target, form: _Form) -> str | None:
+    if form.segment is None and target.indices() == form.rows | form.along:
+        return "element"
+    return "row" if target.indices() == form.rows else None
+
+
+class Schedule:
+    """The `stages` in their order, and the dtype and subscripts of each of the `temporaries`."""
+
+    def __init__(self, program: Program, policy: Policy) -> None:
+        assert program.subscripts is not None
+        self.stages: list[Stage] = []
+        self.temporaries: list[tuple[str, Subscripts]] = []
+        self._graph, self._policy = program.graph, policy
+        self._first_temporary = len(program.inputs) + len(program.outputs)
+        self._replaced: dict[Node, Node] = {}
+        self._partial_sums: set[Node] = set()
+        for node in program.nodes():
+            if node.reduces and not node.value.indices:
+                self._replaced[node] = self._graph.node("cast", node.dtype, *node.args)
+        numbered = enumerate(
+            zip(program.outputs, program.subscripts, strict=True), len(program.inputs)
+        )
+        self._schedule([_Target(node, Access(array, s)) for array, (node, s) in numbered])
+
+    def _current(self, node: Node) -> Node:
+        while node in self._replaced:
+            node = self._replaced[node]
+        return node
+
+    def _args(self, node: Node) -> list[Node]:
+        return list(map(self._current, node.args))
+
+    def _walk(self, roots: Iterable[Node], enters: Callable[[Node], bool]) -> list[Node]:
+        return walk(
+            map(self._current, roots), lambda node: self._args(node) if enters(node) else ()
+        )
+
+    def _outermost(self, target: _Target) -> list[Node]:
+        return [n for n in self._walk([target.node], lambda n: not n.reduces) if n.reduces]
+
+    def _reductions(self, targets: Iterable[_Target]) -> list[Node]:
+        return [n for n in self._walk((t.node for t in targets), lambda n: True) if n.reduces]
+
+    def _schedule(self, targets: list[_Target]) -> None:
+        pending = sorted(targets, key=lambda target: -len(target.indices()))
+        while pending:
+            form = self._choose(pending)
+            if self._cut_up(form, pending):
+                continue
+            members = [pending[0], *(t for t in pending[1:] if self._joins(t, form))]
+            members = members[: MAX_OPERANDS // 3]
+            pending = [target for target in pending if target not in members]
+            self._precompute([target.node for target in members], form)
+            columns, group = self._columns(form, members, pending)
+            self._emit(form, members, columns, group)
+
+    def _choose(self, pending: Sequence[_Target]) -> _Form:
+        """The form for the first target that takes in the most reductions."""
+        first = pending[0]
+        outermost = self._outermost(first) or [n for t in pending for n in self._outermost(t)]
+        forms = [form for form in map(_form, outermost) if _role(first, form)]
+        all_forms = list(map(_form, self._reductions(pending)))
+        return max(forms, key=all_forms.count, default=_Form(first.indices(), frozenset()))
+
+    def _joins(self, target: _Target, form: _Form) -> bool:
+        if not _role(target, form):
+            return False
+        forms = list(map(_form, self._outermost(target)))
+        return form in forms or not any(_role(target, other) for other in forms)
+
+    def _cut_up(self, form: _Form, pending: Sequence[_Target]) -> bool:
+        """Turn each reduction of a form into one of partial results, if the policy wants that."""
+        whole = [
+            n for n in self._reductions(pending) if _form(n) == form and n not in self._partial_sums
+        ]
+        if not whole or form.segment:
+            return False
+        segment = self._policy.segment(sorted(form.rows), sorted(form.along))
+        for node in whole if segment else ():
+            over = node.value._replace(segment=segment)
+            self._finish_later(
+                node, self._graph.node(node.op, node.dtype, *node.args, value=over), segment
+            )
+        return segment is not None
+
+    def _finish_later(self, node: Node, partial: Node, index: Index | None) -> None:
+        assert index is not None
+        total = self._graph.node(node.op, node.dtype, partial, value=Over((index,)))
+        self._replaced[node] = total
+        self._partial_sums.add(total)
+
+    def _precompute(self, roots: Sequence[Node], form: _Form) -> None:
+        """Schedule what a stage cannot hold, with as much of its use as is no larger than it."""
+
+        def is_foreign(node: Node) -> bool:
+            return node.reduces and _form(node) != form
+
+        tainted: set[Node] = set()
+        for node in self._walk(roots, lambda node: not is_foreign(node)):
+            inner = [] if node.reduces else self._args(node)
+            if is_foreign(node) or any(a in tainted and a.indices == node.indices for a in inner):
+                tainted.add(node)
+        cuts = dict.fromkeys(filter(is_foreign, map(self._current, roots)))
+
+        def inside(node: Node) -> list[Node]:
+            args = [] if node in cuts else self._args(node)
+            for arg in args:
+                if is_foreign(arg) or (arg in tainted and arg.indices != node.indices):
+                    cuts[arg] = None
+            return [arg for arg in args if arg not in cuts]
+
+        walk(map(self._current, roots), inside)
+        targets = [_Target(node, self._temporary(node.dtype, self._order(node))) for node in cuts]
+        self._schedule(targets)
+        for node, access in targets:
+            self._replaced[self._current(node)] = self._load(node.dtype, access)
+
+    def _order(self, node: Node) -> Subscripts:
+        segment = node.value.segment if node.reduces else None
+        return tuple(sorted(node.indices, key=lambda index: (index != segment, index)))
+
+    def _temporary(self, dtype: str, subscripts: Subscripts) -> Access:
+        self.temporaries.append((dtype, subscripts))
+        return Access(self._first_temporary + len(self.temporaries) - 1, subscripts)
+
+    def _load(self, dtype: str, access: Access) -> Node:
+        return self._graph.node("load", dtype, value=tuple(access))
+
+    def _columns(
+        self, form: _Form, members: Sequence[_Target], others: Sequence[_Target]
+    ) -> tuple[list[_Target], Index | None]:
+        """Take over the sums down this stage's columns that later targets need."""
+        crosswise = _Form(form.along, form.rows)
+        sums = [
+            node
+            for node in self._reductions(others)
+            if node.op == "sum"
+            and node.dtype == "float64"
+            and _form(node) == crosswise
+            and all(_form(n) == form for n in self._walk(node.args, lambda n: True) if n.reduces)
+        ][: MAX_OPERANDS // 6]
+        if not (sums and form.rows and form.along) or form.segment:
+            return [], None
+        group = self._policy.group(sorted(form.rows), sorted(form.along))
+        columns = []
+        for node in sums if group else ():
+            access = self._temporary(node.dtype, (group, *sorted(form.along)))
+            self._finish_later(node, self._load(node.dtype, access), group)
+            columns.append(_Target(node.args[0], access))
+        return columns, group
+
+    def _emit(
+        self, form: _Form, members: list[_Target], columns: list[_Target], group: Index | None
+    ) -> None:
+        graph, targets = self._graph, [*members, *columns]
+        reads: list[Access] = []
+        made: dict[Node, Node] = {}
+        for node in self._walk((target.node for target in targets), lambda node: True):
+            if node.op in ("load", "index"):
+                reads.append(
+                    Access(*node.value) if node.op == "load" else Access(None, (node.value,))
+                )
+                along = [ALONG] * (not node.indices.isdisjoint(form.along))
+                made[node] = graph.node("input", node.dtype, value=len(reads) - 1, indices=along)
+            else:
+                value = Over((ALONG,)) if node.reduces else node.value
+                made[node] = graph.node(
+                    node.op, node.dtype, *(made[a] for a in self._args(node)), value=value
+                )
+        inputs = tuple(node.dtype for node in made if node.op in ("load", "index"))
+        outputs = tuple(made[self._current(target.node)] for target in targets)
+        roles = (*(str(_role(target, form)) for target in members), *["column"] * len(columns))
+        rows = tuple(sorted(form.rows, key=lambda index: (index != form.segment, index)))
+        writes = [target.access for target in targets]
+        program = Program(graph, inputs, outputs)
+        self.stages.append(
+            Stage(
+                program, reads, writes, roles, rows, tuple(sorted(form.along)), form.segment, group
+            )
+        )

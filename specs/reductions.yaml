@@ -1,0 +1,136 @@
+defaults:
+  inputs: [x]
+  attrs:
+    axis: &axis {type: axes, default: null, doc: The axis or axes to reduce. By default all.}
+    keepdims: &keepdims {type: bool, default: false, doc: "Whether they stay, with size 1."}
+  reduce: axis
+
+ops:
+  - name: sum
+    doc: The sum of the elements. A long sum loses no accuracy, along any axis.
+    attrs: &with_dtype
+      axis: *axis
+      dtype:
+        type: dtype
+        default: null
+        doc: >
+          What the elements are converted to first, and the result's dtype.
+          By default their own, except that bools and integers become 64-bit integers.
+      keepdims: *keepdims
+    dtypes: [all]
+    formula: sum(x) if dtype is None else astype(sum(astype(x, dtype)), dtype)
+    reference: np.sum(x, axis, dtype, keepdims=keepdims)
+    examples:
+      - {args: {x: [[1, 2], [3, 4]]}, out: 10}
+      - {args: {x: [[1.5, 2.0], [3.0, 4.0]], axis: 0, keepdims: true}, out: [[4.5, 6.0]]}
+      - {args: {x: [1, 2], axis: 1}, raises: AttrError}
+
+  - name: prod
+    doc: The product of the elements.
+    inputs:
+      x: {domain: [-1.5, 2]}
+    attrs: *with_dtype
+    dtypes: [all]
+    formula: prod(x) if dtype is None else astype(prod(astype(x, dtype)), dtype)
+    reference: np.prod(x, axis, dtype, keepdims=keepdims)
+    examples:
+      - {args: {x: [[1, 2], [3, 4]], axis: 1}, out: [2, 12]}
+
+  - name: mean
+    doc: The arithmetic mean. That of no elements is NaN.
+    dtypes: [all]
+    formula: mean(x)
+    reference: np.mean(x, axis, keepdims=keepdims)
+    examples:
+      - {args: {x: [[1.0, 2.0], [3.0, 5.0]], axis: 1}, out: [1.5, 4.0]}
+
+  - name: max
+    doc: The greatest element, or NaN if there is one. No elements are an error.
+    dtypes: [bool, integer, floating]
+    formula: max(x)
+    reference: np.max(x, axis, keepdims=keepdims)
+    examples:
+      - {args: {x: [[1.0, 2.0], [.nan, 4.0]], axis: 1}, out: [2.0, .nan]}
+      - {args: {x: []}, raises: ShapeError}
+
+  - name: min
+    doc: The least element, or NaN if there is one. No elements are an error.
+    dtypes: [bool, integer, floating]
+    formula: min(x)
+    reference: np.min(x, axis, keepdims=keepdims)
+    examples:
+      - {args: {x: [[1, 2], [-3, 4]], axis: 0}, out: [-3, 2]}
+
+  - name: var
+    doc: The variance. It stays accurate when the mean is far greater than the spread.
+    attrs: &with_correction
+      axis: *axis
+      correction:
+        type: float
+        default: 0.0
+        doc: >
+          What to take from the number of elements in the divisor: 1 for a sample.
+          If that leaves nothing, the result is NaN.
+      keepdims: *keepdims
+    dtypes: [floating]
+    promote: floating
+    # The mean of the deviations is the rounding error of the first mean.
+    formula: |
+      deviation = x - mean(x)
+      spread = mean(deviation * deviation)
+      bias = mean(deviation) ** 2
+      spread = where(spread == inf, spread, where(spread < bias, 0, spread - bias))
+      out = spread * where(count() > correction, count() / (count() - correction), nan)
+    reference: |
+      spread = np.var(x, axis, ddof=correction, keepdims=keepdims)
+      return spread if x.size > correction * spread.size else spread * np.nan
+    examples:
+      - {args: {x: [1.0, 2.0, 3.0, 6.0]}, out: 3.5}
+      - {args: {x: [[1.0, 3.0], [2.0, 6.0]], axis: 1, correction: 1}, out: [2.0, 8.0]}
+
+  - name: std
+    doc: The standard deviation. Where it is 0, so is its gradient.
+    attrs: *with_correction
+    dtypes: [floating]
+    promote: floating
+    formula: |
+      spread = ops.var(x, axis, correction)
+      out = where(spread == 0, 0, sqrt(spread))
+    reference: |
+      spread = np.std(x, axis, ddof=correction, keepdims=keepdims)
+      return spread if x.size > correction * spread.size else spread * np.nan
+    examples:
+      - {args: {x: [[1.0, 3.0], [2.0, 6.0]], axis: 1}, out: [1.0, 2.0]}
+
+  - name: any
+    doc: Whether any element is other than 0.
+    inputs:
+      x: {domain: [0, 1]}
+    dtypes: [all]
+    formula: any(x)
+    reference: np.any(x, axis, keepdims=keepdims)
+    examples:
+      - {args: {x: [[0, 0], [0, 1]], axis: 1}, out: [false, true]}
+
+  - name: all
+    doc: Whether every element is other than 0.
+    dtypes: [all]
+    formula: all(x)
+    reference: np.all(x, axis, keepdims=keepdims)
+    examples:
+      - {args: {x: [[1, 1], [0, 1]], axis: 1}, out: [true, false]}
+
+  - name: logsumexp
+    doc: "`log(sum(exp(x)))`, without overflow. That of no elements is -inf."
+    dtypes: [floating]
+    promote: floating
+    formula: |
+      top = max(x, initial=-inf)
+      shift = where(isfinite(top), top, 0)
+      out = shift + log(sum(exp(x - shift)))
+    reference: |
+      axes = tuple(range(x.ndim)) if axis is None else axis
+      return np.logaddexp.reduce(x, axes, keepdims=keepdims)
+    examples:
+      - {args: {x: [1000.0, 1000.0]}, out: 1000.69314718}
+      - {args: {x: [[0.0, -.inf], [-.inf, -.inf]], axis: 1}, out: [0.0, -.inf]}
