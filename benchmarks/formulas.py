@@ -158,7 +158,7 @@ class Formulas:
 
     def quantize(self, x: Tensor) -> tuple[Tensor, Tensor]:
         scale = self.xp.amax(abs(x), axis=-1, keepdims=True) / 127
-        return self.to_int8(self.xp.round(x / scale)), scale
+        return self.to_int8(self.xp.round(x / scale)), scale[..., 0]
 
     def adamw_step(
         self,

@@ -1,0 +1,79 @@
+"""Mistakes in reductions, signatures, calls and gradients. `^` marks where each is reported."""
+
+import pytest
+
+from opsmith_codegen import checks
+from opsmith_codegen.problems import SpecError
+
+OTHERS = """
+- {name: rows, inputs: [x], dtypes: [floating], signature: (n)->(), formula: "sum(x[i])"}
+- {name: last, inputs: [x], dtypes: [floating], reduce: -1, formula: sum(x)}
+- {name: custom, inputs: [x], dtypes: [floating], formula: x, backward: {x: dout}}
+- name: coded
+  inputs: [x]
+  dtypes: [floating]
+  signature: ()->()
+  body: +x
+  examples: [{args: {x: 1.0}, out: 1.0}]
+"""
+ROW = "signature: (n)->(n)\n  formula: "
+
+MISTAKES = {
+    "formula: x - ^sum(x)": "sum has nothing to reduce: the op needs `reduce`",
+    "reduce: 0\n  formula: ^max(max(x))": "max has nothing to reduce",
+    "reduce: 0\n  formula: x * ^sum(2)": "sum has nothing to reduce",
+    "reduce: 0\n  formula: ^max(x, 0)": "for two values, use maximum",
+    "reduce: 0\n  formula: ^sum(x, axis=0)": "`reduce` or the indices say over what",
+    "reduce: ^axis\n  formula: sum(x)": "'axis' is not an attr of type axis or axes",
+    "formula: x / ^count()": "count() needs `reduce`",
+    ROW + "out[i] = ^sum(x[i])": "sum has nothing to reduce: it holds no index of its own",
+    ROW + "out[i] = x[^j]": "the index j is neither on the left nor in a reduction",
+    ROW + "out[i] = ^x * 2": "`x` has sizes (n); write x[i]",
+    ROW + "out[i] = ^x[i, i]": "x has 1 dimension(s), not 2",
+    ROW + "out[i] = x[^i + 1]": "a subscript must be an index",
+    ROW + "^out = sum(x[i])": "out has sizes (), not (n)",
+    ROW + "^t[i] = x[i]": "the output 'out' is not assigned",
+    ROW + "t[^k] = 1; out[i] = x[i]": "the index k ranges over no dimension",
+    "signature: (n,m)->(n)\n  formula: out[i] = sum(x[j, ^i])": "ranges over two sizes, n and m",
+    "signature: ^(n)->(m)\n  formula: x": "no required input or int attr gives the size m",
+    "signature: ^(n),(n)->(n)\n  formula: x": "the signature has 2 inputs, and the op 1",
+    "signature: ^(n->n)\n  formula: x": "a parenthesis is not closed",
+    "outputs: [a, b]\n  formula: ^a = x": "the output 'b' is not assigned",
+    "formula: 1 + ^ops.it(x)": "a cycle of calls: it -> it",
+    "formula: ^ops.row(x)": "there is no op 'row'; did you mean 'rows'?",
+    "formula: ^ops.coded(x)": "coded has no formula",
+    "formula: ^ops.custom(x)": "custom has its own `backward`",
+    "formula: ^ops.rows(x)": "ops.rows takes x with sizes (n), and this has ()",
+    "reduce: 0\n  formula: ^ops.last(x)": "ops.last has `reduce: (-1,)`",
+    "formula: x\n  backward: {^y: dout}": "'y' is not an input",
+    "formula: x\n  backward: {x: 2 * ^dot}": "unknown name 'dot'; did you mean 'dout'?",
+    "formula: x\n  backward: {x: ^dout << 1}": "bitwise_left_shift does not take float",
+    "formula: x\n  backward: ^off": "expected `none`, or a mapping",
+}
+
+
+def only_problem(tmp_path, text):
+    path = tmp_path / "ops.yaml"
+    path.write_text(text)
+    with pytest.raises(SpecError) as raised:
+        checks.load(path)
+    (problem,) = raised.value.problems
+    return problem
+
+
+@pytest.mark.parametrize(("keys", "message"), MISTAKES.items())
+def test_a_mistake_is_reported_where_it_is(tmp_path, keys, message):
+    marked = f"- name: it\n  inputs: [x]\n  dtypes: [floating]\n  {keys}{OTHERS}"
+    before = marked[: marked.index("^")].split("\n")
+    problem = only_problem(tmp_path, marked.replace("^", ""))
+    assert message in problem.message
+    assert (problem.at.line, problem.at.column) == (len(before) - 1, len(before[-1]))
+
+
+def test_a_cycle_through_several_ops_is_reported_once_with_its_route(tmp_path):
+    lines = [
+        f"- {{name: {name}, inputs: [x], dtypes: [floating], formula: ops.{callee}(x)}}"
+        for name, callee in ("ab", "bc", "ca", "da")
+    ]
+    route = only_problem(tmp_path, "\n".join(lines)).message.removeprefix("a cycle of calls: ")
+    assert route in ("a -> b -> c -> a", "b -> c -> a -> b", "c -> a -> b -> c")
