@@ -98,7 +98,8 @@ def _operands(
         if stored is None:
             continue
         if given.is_scalar(value):
-            steps.append((position, given.scalar_maker(value, stored)))
+            wanted = dtypes.name_of(call.metas[position].dtype)
+            steps.append((position, given.scalar_maker(value, wanted)))
             strides.append(None)
             continue
         own, step = value.strides, None

@@ -122,16 +122,22 @@ def kernel_dtype(schema: Schema, spec: Input, value: Any, common: str | None) ->
     if spec.dtypes is None:
         assert common is not None
         return own if schema.promote == "none" and not is_weak(value) else common
-    if own in spec.dtypes:
-        return common if is_weak(value) and common in spec.dtypes and _holds(common, own) else own
-    widest = [d for d in reversed(spec.dtypes) if is_weak(value) and _holds(d, own)]
-    if not widest:
-        raise DTypeError(f"{spec.name} is {own}, and must be one of {', '.join(spec.dtypes)}")
-    return widest[0]
+    if not is_weak(value):
+        choices = [own]
+    else:
+        preferred = [common, own] if common and own in spec.dtypes else [own]
+        choices = [d for d in (*preferred, *reversed(spec.dtypes)) if _holds(d, value)]
+    for dtype in choices:
+        if dtype in spec.dtypes:
+            return dtype
+    what = f"the Python {type(value).__name__} {value}" if is_weak(value) else own
+    raise DTypeError(f"{spec.name} is {what}, and must be one of {', '.join(spec.dtypes)}")
 
 
-def _holds(dtype: str, weak: str) -> bool:
-    return dtype != "string" and dtypes.promote([dtype], [weak]) == dtype
+def _holds(dtype: str, weak: Any) -> bool:
+    if KIND.get(dtype, "T") == "T" or dtypes.promote([dtype], [dtype_of(weak)]) != dtype:
+        return False
+    return KIND[dtype] not in "iu" or dtypes.fits(weak, dtype)
 
 
 def scalar_dtype(value: Any, wanted: str) -> str:
@@ -141,11 +147,19 @@ def scalar_dtype(value: Any, wanted: str) -> str:
     return next((d for d in (wanted, "int64", "uint64") if dtypes.fits(value, d)), "float64")
 
 
-def scalar_maker(value: Any, dtype: str) -> Callable[[Any], np.ndarray[Any, Any]]:
-    """A function from scalars like `value` to 0-d arrays."""
-    wanted = dtypes.named(dtype)
-    if type(value) is not int or KIND[dtype] in "iu":
-        return lambda scalar: np.array(scalar, wanted)
-    if value.bit_length() < 1023:
-        return lambda scalar: np.array(float(scalar), wanted)
-    return lambda scalar: np.array(np.inf if scalar > 0 else -np.inf, wanted)
+def scalar_maker(value: Any, wanted: str) -> Callable[[Any], np.ndarray[Any, Any]]:
+    """A function from scalars like `value` to 0-d arrays of their `scalar_dtype`."""
+    name = scalar_dtype(value, wanted)
+    stored = dtypes.named(name)
+    if type(value) is not int or KIND[name] in "iu":
+        return lambda scalar: np.array(scalar, stored)
+    # An integer beyond 64 bits is only compared. Doubled, it cannot round to one within them.
+    factor = 1 if name == wanted else 2
+    return lambda scalar: np.array(_as_float(factor * scalar), stored)
+
+
+def _as_float(value: int) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        return np.inf if value > 0 else -np.inf
