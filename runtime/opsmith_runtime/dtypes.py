@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from opsmith_runtime import loading
 from opsmith_runtime.errors import DTypeError
 
 SIGNED = ("int8", "int16", "int32", "int64")
@@ -67,15 +68,14 @@ def grouped(names: Iterable[str]) -> list[str]:
 def named(name: str) -> np.dtype[Any]:
     """The NumPy dtype for one of `NAMES`."""
     if name == "bfloat16":
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(loading.load("ml_dtypes").bfloat16)  # type: ignore[no-any-return]
     return np.dtype("T" if name == "string" else name)
 
 
 def name_of(dtype: np.dtype[Any]) -> str:
     """A dtype's name, whatever its byte order. It is outside `NAMES` if no op can take it."""
-    return "string" if dtype.kind in "TU" else _name_of_type(dtype.type)
+    scalar_type: Any = dtype.type
+    return "string" if dtype.kind in "TU" else _name_of_type(scalar_type)
 
 
 @cache

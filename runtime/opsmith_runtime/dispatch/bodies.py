@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from opsmith_runtime import dtypes
+from opsmith_runtime import dtypes, loading
 from opsmith_runtime.backends.protocol import Backend, Function
 from opsmith_runtime.dispatch import destinations, inference
 from opsmith_runtime.dispatch import inputs as given
@@ -23,7 +22,7 @@ def plan(
     """`pack` makes the op's result from a list of its outputs."""
     schema = call.schema
     try:
-        function = import_module(kernel.module)._kernel
+        function = loading.load_with_setup(kernel.module)._kernel
     except Exception as error:
         raise KernelError(f"the setup of the {backend.name} kernel failed: {error!r}") from error
     body = partial(function, pack(metas), *call.attrs.values())
@@ -67,7 +66,7 @@ def _step(
         stored = given.scalar_dtype(value, name) if given.is_weak(value) else name
         if stored != name and schema.promote != "none":
             raise DTypeError(f"the Python integer given as {spec.name} does not fit {name}")
-        make = given.scalar_maker(value, stored)
+        make = given.scalar_maker(value, name)
         return lambda scalar: backend.from_host(make(scalar))
     # A StringDType keeps its own settings, such as its missing value.
     converts = value.dtype != dtype and value.dtype.kind != "T"
@@ -150,9 +149,9 @@ def _verified(
             )
         if value.dtype != meta.dtype and value.dtype.kind != "T":
             value = backend.copy(value, meta.dtype)
-        elif not is_view and (id(value) in seen or _is_borrowed(backend, value, arrays)):
+        elif not is_view and (_owner(value) in seen or _is_borrowed(backend, value, arrays)):
             value = backend.copy(value, value.dtype)
-        seen.add(id(value))
+        seen.add(_owner(value))
         return value
 
     results = inference.per_output(schema, result, "the kernel")
@@ -160,6 +159,10 @@ def _verified(
         verify(spec.name, spec.view_of is not None, value, meta)
         for spec, value, meta in zip(schema.outputs, results, metas, strict=True)
     ]
+
+
+def _owner(array: Any) -> int:
+    return id(array if array.base is None else array.base)
 
 
 def _is_borrowed(backend: Backend, value: Any, inputs: list[Any]) -> bool:

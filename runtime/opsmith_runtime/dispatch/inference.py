@@ -1,7 +1,6 @@
 """Checks a call's arguments and infers its outputs, without data and without a device."""
 
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any, NamedTuple
 
 from opsmith_runtime import dtypes, loading, rules
@@ -107,7 +106,7 @@ def outputs(call: Checked) -> list[Any]:
 def _run_rule(schema: Schema, metas: list[Any], attrs: dict[str, Any]) -> list[Any]:
     assert schema.rule is not None
     try:
-        result = import_module(schema.rule)._infer_meta(*metas, *attrs.values())
+        result = loading.load(schema.rule)._infer_meta(*metas, *attrs.values())
     except (OpError, MemoryError):
         raise
     except Exception as error:
