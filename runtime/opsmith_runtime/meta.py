@@ -61,7 +61,7 @@ def _dimension(value: Any) -> Any:
     if type(value) is not int:
         if value is None or isinstance(value, str | Unknown):
             return value
-        if isinstance(value, bool) or not hasattr(value, "__index__"):
+        if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value):
             raise ShapeError(f"a dimension is an int, a name or None, not {value!r}")
         value = operator.index(value)
     if value < 0:

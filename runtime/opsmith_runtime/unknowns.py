@@ -33,16 +33,20 @@ class Unknown:
     def __hash__(self) -> int:
         return 0  # Any two may turn out equal.
 
-    def _arithmetic(self, other: Any = None) -> Unknown:
-        return Unknown()
+    def _arithmetic(self, other: Any = None) -> Any:
+        # Python then repeats a sequence by `__index__`, which says that the size is needed.
+        return NotImplemented if isinstance(other, list | tuple) else Unknown()
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = _arithmetic
     __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = _arithmetic
     __truediv__ = __rtruediv__ = __ceil__ = __floor__ = __round__ = __abs__ = _arithmetic
-    __lshift__ = __rlshift__ = __rshift__ = __and__ = __rand__ = __pos__ = _arithmetic
+    __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = __pos__ = __invert__ = _arithmetic
+    __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = _arithmetic
 
     def __divmod__(self, other: Any) -> tuple[Unknown, Unknown]:
         return Unknown(), Unknown()
+
+    __rdivmod__ = __divmod__
 
     def is_same(self, other: Any) -> bool:
         """Whether the two are known to be equal."""
