@@ -18,6 +18,7 @@
   dtypes: [integer, floating]
   infer_meta: |
     import math
+    import sys
 
     bounds = (0, start, step) if stop is None else (start, stop, step)
     inexact = [each for each in bounds if result_type(each).kind not in "biu"]
@@ -25,20 +26,20 @@
         dtype = result_type(*inexact) if inexact else np.dtype("int64")
     first, end, step = (v.item() if hasattr(v, "item") else v for v in bounds)
     shown = f"start {first}, stop {end} and step {step}"
-    if not all(abs(each) < 1e308 for each in (first, end, step)) or step == 0:
+    if not all(abs(each) <= sys.float_info.max for each in (first, end, step)) or step == 0:
         raise AttrError(f"{shown} must be finite, and the step not 0")
+    starts = first < end if step > 0 else first > end
+    if starts and abs(end - first) > sys.float_info.max:
+        raise AttrError(f"{shown} span more than a float64 holds")
     if dtype.kind in "iu":
         if first % 1 or step % 1:
             raise AttrError(f"{shown} do not give whole numbers, as {dtype} needs")
         first, step = int(first), int(step)
         end = math.ceil(end) if step > 0 else math.floor(end)
-    if isinstance(first + end + step, int):
+    if all(isinstance(each, int) for each in (first, end, step)):
         count = -((first - end) // step)
     else:
-        span = end - first if math.isfinite(end - first) else None
-        ratio = end / step - first / step if span is None else span / step
-        starts = first < end if step > 0 else first > end
-        count = max(1, math.ceil(min(ratio, 2.0**64))) if starts else 0
+        count = max(1, math.ceil(min((end - first) / step, 2.0**64))) if starts else 0
     if count > 0 and dtype.kind in "iu":
         limits, last = np.iinfo(dtype), first + (count - 1) * step
         if min(first, last) < limits.min or max(first, last) > limits.max:
