@@ -51,7 +51,13 @@ def from_example(schema: Schema, example: Example, dtype: str | None = None) -> 
 
     inputs = given.mapped(schema, [example.args.get(spec.name) for spec in schema.inputs], build)
     attrs = {spec.name: example.args.get(spec.name, spec.default) for spec in schema.attrs}
-    return Call(inputs, {k: as_array(v) if isinstance(v, dict) else v for k, v in attrs.items()})
+    return Call(inputs, {name: _with_arrays(value) for name, value in attrs.items()})
+
+
+def _with_arrays(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_with_arrays, value))
+    return as_array(value) if isinstance(value, dict) else value
 
 
 def nearest(natural: str, available: Sequence[str]) -> str | None:
@@ -65,7 +71,7 @@ def nearest(natural: str, available: Sequence[str]) -> str | None:
 def holds(dtype: str, array: Host) -> bool:
     """Whether a dtype has an array's values exactly."""
     if "T" in (KIND[dtype], array.dtype.kind) or (array.dtype.kind == "c" and KIND[dtype] != "c"):
-        return KIND[dtype] == array.dtype.kind
+        return KIND[dtype] == str(array.dtype.kind)
     with np.errstate(all="ignore"):
         return np.array_equal(widened(array.astype(dtypes.named(dtype))), array, equal_nan=True)
 

@@ -15,7 +15,7 @@ from opsmith_runtime.backends.protocol import Backend
 from opsmith_runtime.dispatch import destinations, inference
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dtypes import KIND
-from opsmith_runtime.errors import DeviceError, DTypeError, OpError
+from opsmith_runtime.errors import DeviceError, DTypeError, KernelError, OpError
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import KernelKey, Schema
 from opsmith_runtime.testing import calls
@@ -145,6 +145,9 @@ class Suite:
                 for output, value in zip(schema.outputs, outputs, strict=True):
                     shares = any(backend.may_overlap(a, array) for a in destinations.arrays(value))
                     assert not shares or output.view_of == spec.name, f"{call} aliases {spec.name}"
+            again = destinations.arrays(self._run(backend, call))
+            for pair in zip(destinations.arrays(result), again, strict=True):
+                assert not backend.may_overlap(*pair), f"{call} gives the same memory twice"
 
     def check_refusals(self) -> None:
         schema, cpu = self.schema, backends.named("cpu")
@@ -185,18 +188,23 @@ class Suite:
                     results = self._results(backend, call)
                 except OpError as error:
                     # An empty maximum, say, is undefined; a result unlike its meta is a mistake.
-                    if call.is_edge and error.__cause__ and not self._is_defined(backend, call):
-                        continue
-                    raise
+                    contradicts = isinstance(error, KernelError) and not error.__cause__
+                    if contradicts or not self._is_undefined(backend, call):
+                        raise
+                    continue
                 count += 1
                 yield call, results
         if not count:
             pytest.skip(f"no example leads to the {key.dtype} kernel")
 
-    def _is_defined(self, backend: Backend, call: Call) -> bool:
+    def _is_undefined(self, backend: Backend, call: Call) -> bool:
+        """Whether the reference fails too or, if there is none, the shapes are only a guess."""
+        if self.reference is None:
+            return call.is_edge
         with suppress(ValueError, IndexError, ArithmeticError):
-            return self.reference is not None and bool(self._expected(backend, call))
-        return False
+            self._expected(backend, call)
+            return False
+        return True
 
     def _expected(self, backend: Backend, call: Call) -> list[Any]:
         assert self.reference is not None
@@ -254,9 +262,10 @@ class Suite:
 
     def _run(self, backend: Backend, call: Call, inputs: Any = None, out: Any = None) -> Any:
         arrays = self._named(inputs or self._placed(backend, call))
-        return self.op(
-            **arrays, **calls.with_device(self.schema, call.attrs, backend.name), out=out
-        )
+        attrs = calls.with_device(self.schema, call.attrs, backend.name)
+        # Drawn values may lie where NumPy warns, as for the logarithm of a negative number.
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            return self.op(**arrays, **attrs, out=out)
 
     def _infer(self, inputs: list[Any], call: Call) -> list[Meta]:
         return list(destinations.arrays(self.infer(**self._named(inputs), **call.attrs)))
