@@ -32,15 +32,15 @@ def mark(package: str, path: str) -> str:
 def compare(out: Path, package: str, files: Mapping[str, str]) -> Changes:
     """What `update` would do. Raises UsageError if a file in the way is not the generator's."""
     changes = Changes([], [], [])
+    for parent in sorted({out / parent for name in files for parent in Path(name).parents}):
+        if os.path.lexists(parent) and not parent.is_dir():
+            raise _in_the_way(parent, package)
     for name, text in files.items():
         path = out / name
         if not os.path.lexists(path):
             changes.added.append(name)
         elif not _is_generated(out, package, name):
-            raise UsageError(
-                f"{path} was not generated for {package}, and is in the way."
-                " Move it, or choose another --out"
-            )
+            raise _in_the_way(path, package)
         elif path.read_text(encoding="utf-8", errors="replace") != text:
             changes.changed.append(name)
     for folder in (package, "tests", "docs"):
@@ -67,6 +67,13 @@ def update(out: Path, package: str, files: Mapping[str, str]) -> Changes:
         for name in changes.removed:
             (out / name).unlink()
     return changes
+
+
+def _in_the_way(path: Path, package: str) -> UsageError:
+    return UsageError(
+        f"{path} was not generated for {package}, and is in the way."
+        " Move it, or choose another --out"
+    )
 
 
 def _is_generated(out: Path, package: str, name: str) -> bool:

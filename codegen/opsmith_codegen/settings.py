@@ -37,11 +37,10 @@ def _project() -> tuple[Path, dict[str, str]]:
         if not path.is_file():
             continue
         try:
-            table = (
-                tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {}).get("opsmith")
-            )
+            tools = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool")
         except ValueError as error:
             raise UsageError(f"{path}: {error}") from None
+        table = tools.get("opsmith") if isinstance(tools, dict) else None
         if not isinstance(table, dict):
             break
         for key, value in table.items():

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from opsmith_codegen.checks import code, examples, formulas, keys, names
-from opsmith_codegen.problems import Problem, SpecError
+from opsmith_codegen.problems import Problem, SpecError, UsageError
 from opsmith_codegen.spec import files
 from opsmith_codegen.spec.declarations import Declaration
 
@@ -20,4 +20,6 @@ def load(specs: Path) -> list[Declaration]:
         problems += examples.check(declaration)
     if problems:
         raise SpecError(problems)
+    if not declarations:
+        raise UsageError(f"there is no op in {specs}")
     return sorted(declarations, key=lambda declaration: declaration.op.name)

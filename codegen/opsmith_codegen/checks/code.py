@@ -47,6 +47,9 @@ def _function(
             isinstance(n, ast.alias) and n.name == "*" for n in ast.walk(setup.module)
         )
         _compile(setup, setup.text, lines_before=0, indent=0)
+        for statement in setup.module.body:
+            if isinstance(statement, ast.ImportFrom) and statement.module == "__future__":
+                yield setup.problem("a setup cannot import from `__future__`", statement)
         if imports_all:
             return
         bound, used = global_names(setup.text)

@@ -30,10 +30,20 @@ def _arguments(declaration: Declaration, example: Example, path: Path) -> Iterat
             yield Problem(declaration.tree.key(*at), message)
         elif name in op.inputs and not (value is None and op.inputs[name].optional):
             yield from _arrays(declaration, value, op.inputs[name].list, at)
+        else:
+            yield from _attr(declaration, value, at)
     required = [name for name, spec in op.inputs.items() if not spec.optional]
     required += [name for name, attr in op.attrs.items() if attr.required]
     if missing := [name for name in required if name not in example.args]:
         yield declaration.problem(f"the example lacks {', '.join(missing)}", *path, "args")
+
+
+def _attr(declaration: Declaration, value: Any, path: Path) -> Iterator[Problem]:
+    """Its value may be wrong on purpose, but a mapping must spell an array."""
+    if isinstance(value, dict):
+        yield from _arrays(declaration, value, False, path)
+    for index, item in enumerate(value if isinstance(value, list) else ()):
+        yield from _attr(declaration, item, (*path, index))
 
 
 def _result(declaration: Declaration, out: Any, path: Path) -> Iterator[Problem]:

@@ -51,8 +51,11 @@ def _formula_keys(declaration: Declaration) -> Iterator[Problem]:
         yield declaration.problem(f"a formula has at most {MAX_OPERANDS} inputs and outputs")
     if op.promote == "none":
         yield declaration.problem("only a body can have `promote: none`", "promote")
-    if any("string" in kernel.dtypes for kernel in formulas):
-        yield declaration.problem("a formula cannot take strings; use a body", "dtypes", "string")
+    strings = [("dtypes",)] if any("string" in kernel.dtypes for kernel in formulas) else []
+    own = [("inputs", n, "dtype") for n, i in op.inputs.items() if "string" in (i.dtype or ())]
+    own += [("outputs", n, "dtype") for n, o in op.outputs.items() if o.dtype == "string"]
+    for path in (*strings, *own):
+        yield declaration.problem("a formula cannot work on strings; use a body", *path, "string")
     for group, option in (("inputs", "list"), ("outputs", "list"), ("outputs", "view_of")):
         for name, spec in getattr(op, group).items():
             if getattr(spec, option):

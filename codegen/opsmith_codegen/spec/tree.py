@@ -93,6 +93,8 @@ def _explained(error: yaml.MarkedYAMLError, at: Position) -> str:
     if "\t" in line[: at.column + 1] and not line[: at.column].strip():
         return "YAML is indented with spaces, and this line has a tab"
     message = f"not valid YAML: {error.problem}" + (f" {error.context}" if error.context else "")
+    if "\xa0" in "".join(at.file.lines[max(0, at.line - 1) : at.line + 1]):
+        return message + "; a no-break space (U+00A0) is here or on the line before"
     if "mapping values are not allowed" in message:
         return message + "; put text that holds `: ` in quotes, or in a `|` block"
     return message
