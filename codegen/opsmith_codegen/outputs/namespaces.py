@@ -1,5 +1,6 @@
 """Writes the package's public modules, which load an op on its first use, and their stubs."""
 
+import re
 from collections.abc import Sequence
 
 from opsmith_codegen.outputs import python
@@ -32,9 +33,16 @@ def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
 
 def _stub(renderer: Renderer, module: str, exports: list[tuple[str, str, str]]) -> None:
     """`exports` has a module, a name in it and the public name."""
-    names = python.literal(sorted(public for _, _, public in exports), "__all__ = ")
+    listed = sorted((public for _, _, public in exports), key=_as_ruff_sorts)
+    names = python.literal(listed, "__all__ = ")
     lines = [
         f"from {home} import {name}" + f" as {public}" * (name != public)
         for home, name, public in exports
     ]
     renderer.add(f"{renderer.package}/{module}.pyi", "stub.pyi.j2", imports=lines, names=names)
+
+
+def _as_ruff_sorts(name: str) -> tuple[bool, bool, str]:
+    """Constants, classes, then the rest, with `log2` before `log10`."""
+    is_constant = name.isupper() and len(name) > 1
+    return not is_constant, name[0].islower(), re.sub(r"\d+", lambda n: n[0].zfill(100), name)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 WIDTH = 88
 
+_STRING_OR_MATH = re.compile(r"""(?P<string>"(\\.|[^"\\])*"|'(\\.|[^'\\])*')|\b_math\.""")
+
 
 class Source(str):
     """Text that is code already."""
@@ -71,7 +73,12 @@ def _flat(value: Any) -> str:
 
 def uses_math(*sources: str) -> bool:
     """Whether some literals need `import math as _math`, for an infinity or a NaN."""
-    return any(re.search(r"[-=\[( ]_math\.(inf|nan)\b", source) for source in sources)
+    return any(with_numpy_constants(source) != source for source in sources)
+
+
+def with_numpy_constants(source: str) -> str:
+    """Literals with `np.inf` and `np.nan`, as documentation shows them."""
+    return _STRING_OR_MATH.sub(lambda match: match["string"] or "np.", source)
 
 
 def quoted(text: str) -> str:

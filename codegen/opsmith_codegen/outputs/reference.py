@@ -64,7 +64,7 @@ def _array_type(is_list: bool, own: tuple[str, ...] | None) -> str:
 def _example(function: str, example: Example) -> str:
     call = python.literal(Call(function, (), _shown(example.args)))
     result = f"raises {example.raises}" if example.raises else python.literal(_shown(example.out))
-    return f"{call}\n# {' '.join(result.split())}".replace("_math.", "np.")
+    return python.with_numpy_constants(f"{call}\n# {' '.join(result.split())}")
 
 
 def _shown(value: Any) -> Any:
