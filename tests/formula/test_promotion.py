@@ -1,0 +1,152 @@
+"""NumPy 2's dtypes, except that literals and attrs never widen and halves are rounded once."""
+
+import itertools
+
+import numpy as np
+import pytest
+from tests.arrays import ALL, FLOATS, HALVES, assert_same, drawn, extremes
+
+from opsmith_runtime import AttrError, DTypeError
+from opsmith_runtime.blocks import fused
+
+NUMPY_DTYPES = [dtype for dtype in ALL if dtype != "bfloat16"]
+
+
+@pytest.fixture(scope="module")
+def ops(generate):
+    return generate("""
+        defaults: {inputs: [x], dtypes: [all]}
+        ops:
+          - {name: add, inputs: [x, y], formula: x + y}
+          - {name: scale, attrs: {by: scalar}, formula: x * by}
+          - {name: above, attrs: {limit: scalar}, dtypes: [integer], formula: x > limit}
+          - {name: shrink, attrs: {bits: int}, dtypes: [floating], formula: x * 2 ** -bits}
+          - name: pick
+            inputs: {mask: {dtype: bool}, x: , y: }
+            formula: where(mask, x, y)
+          - name: shift
+            inputs: {x: , by: {dtype: [uint8, uint16]}}
+            dtypes: [integer]
+            formula: x + by
+          - {name: narrow, outputs: {out: {dtype: int8}}, dtypes: [floating], formula: x * 2}
+    """)
+
+
+def test_any_two_dtypes_promote_as_in_numpy(ops):
+    for a, b in itertools.product(NUMPY_DTYPES, repeat=2):
+        assert ops.add(np.zeros(0, a), np.zeros(0, b)).dtype == np.result_type(a, b), (a, b)
+
+
+def test_python_scalars_promote_as_in_numpy(ops):
+    for dtype, scalar in itertools.product(NUMPY_DTYPES, [True, 1, 1.0, 1j]):
+        assert ops.add(np.zeros(0, dtype), scalar).dtype == np.result_type(dtype, scalar)
+
+
+@pytest.mark.parametrize(
+    ("other", "common"),
+    [
+        *[("bool", "bfloat16"), ("int8", "bfloat16"), ("int16", "float32"), ("int32", "float64")],
+        *[("float16", "float32"), ("float32", "float32"), ("complex64", "complex64")],
+    ],
+)
+def test_bfloat16_promotes_to_a_dtype_that_holds_both(ops, other, common):
+    x, y = drawn(9, "bfloat16"), drawn(9, other, 1)
+    assert_same(ops.add(x, y), x.astype("float32").astype(common) + y.astype(common))
+
+
+@pytest.mark.parametrize(
+    "dtypes",
+    [
+        *[("int8", "uint8"), ("uint32", "int32"), ("uint64", "int64"), ("bool", "uint16")],
+        *[("uint8", "float16"), ("int16", "float16"), ("uint64", "float32")],
+        *[("float16", "float64"), ("int32", "complex64"), ("float16", "complex64")],
+    ],
+    ids=str,
+)
+def test_mixed_dtypes_give_numpys_values(ops, dtypes):
+    x, y = extremes(dtypes[0])[:, None], extremes(dtypes[1])
+    with np.errstate(all="ignore"):
+        assert_same(ops.add(x, y), x + y)
+
+
+@pytest.mark.parametrize("number", [128, -129, 2**63, 2**100])
+def test_a_python_integer_that_does_not_fit_is_refused(ops, number):
+    x = np.int8([1])
+    assert_same(ops.add(x, 127), np.int8([-128]))
+    with pytest.raises(DTypeError, match=r"add: .* y does not fit int8"):
+        ops.add(x, number)
+    with pytest.raises(AttrError, match=f"scale: .*{number} does not fit int8"):
+        ops.scale(x, number)
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, "complex64"])
+def test_literals_and_attrs_never_widen(ops, dtype):
+    x = np.array([2, 8], dtype)
+    assert_same(fused("x * 0.5 + sqrt(4) * pi * 0", "x")(x), np.array([1, 4], dtype))
+    assert_same(ops.scale(x, np.float64(0.5)), np.array([1, 4], dtype))
+
+
+@pytest.mark.parametrize(
+    ("formula", "x", "result"),
+    [
+        ("x + 1", np.uint8([255]), np.uint8([0])),
+        ("x + 1", [True], [2]),
+        ("x * 0.5", np.int8([3]), [1.5]),
+        ("x / 2", np.int8([3]), [1.5]),
+        ("x ** 2", np.int8([12]), np.int8([-112])),
+        ("x ** 2.0", np.int8([12]), [144.0]),
+        ("x ** -1", np.float32([4]), np.float32([0.25])),
+        ("2 ** x", np.float32([4]), np.float32([16])),
+        ("x * 1j", np.float32([2]), np.complex64([2j])),
+        ("x < -1", np.uint8([255]), [False]),
+        ("x < 2**64", np.uint64([2**64 - 1]), [True]),
+        ("x == -2**63 - 1", np.int64([-(2**63)]), [False]),
+        ("1.0 if x > 0 else 0.1", np.float32([1, -1]), np.float32([1, 0.1])),
+        ("(x > 0) * 0.1 * x", np.float32([1]), np.float32([0.1])),
+        ("x * -0.0", [1.0], [-0.0]),
+        ("x + 1e-320", [0.0], [1e-320]),
+        ("x + 1e300", np.float32([0]), np.float32([np.inf])),
+    ],
+)
+def test_a_literal_gives_only_its_kind(formula, x, result):
+    assert_same(fused(formula, "x")(x), result)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "uint64"])
+@pytest.mark.parametrize("limit", [-1, 256, 2**63 - 1, -(2**63)])
+def test_an_integer_attr_compares_exactly(ops, dtype, limit):
+    x = extremes(dtype)
+    assert ops.above(x, limit).tolist() == [value > limit for value in x.tolist()]
+
+
+def test_arithmetic_on_attrs_alone_is_pythons(ops):
+    assert_same(ops.shrink(np.float32([8]), 2), np.float32([2]))
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+def test_halves_are_computed_in_float32_and_rounded_once(dtype):
+    x, y = np.random.default_rng(0).uniform(-300, 300, (2, 1000)).astype(dtype)
+    a, b = x.astype("float32"), y.astype("float32")
+    assert_same(fused("(x * y + x) / y", "x", "y")(x, y), ((a * b + a) / b).astype(dtype))
+
+
+def test_astype_rounds_in_the_middle_of_a_formula():
+    x = np.float32([0.1, 2049])
+    assert_same(fused('astype(x, "float16") - x', "x")(x), x.astype("float16") - x)
+
+
+def test_an_input_with_its_own_dtype_is_outside_promotion(ops):
+    assert_same(ops.pick([True, False], np.float16(1), 2), np.float16([1, 2]))
+    with pytest.raises(DTypeError, match="mask is int64"):
+        ops.pick([1, 0], 1.0, 2.0)
+
+
+def test_a_python_integer_takes_an_own_dtype_that_holds_it(ops):
+    assert_same(ops.shift(np.uint8([1]), 300), np.uint16([301]))
+    for number in (-1, 70_000, 2**70):
+        with pytest.raises(DTypeError, match=f"by is the Python int {number}"):
+            ops.shift(np.uint8([1]), number)
+
+
+def test_an_output_is_converted_to_its_own_dtype(ops):
+    assert_same(ops.narrow([1.3, 1e9, np.nan]), np.int8([2, 127, 0]))
