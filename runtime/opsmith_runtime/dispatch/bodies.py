@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from opsmith_runtime import dtypes
+from opsmith_runtime import dtypes, loading
 from opsmith_runtime.backends.protocol import Backend, Function
 from opsmith_runtime.dispatch import destinations, inference
 from opsmith_runtime.dispatch import inputs as given
@@ -54,7 +53,7 @@ def failures(what: str) -> Iterator[None]:
 
 def module_of(kernel: Kernel) -> Any:
     with failures(f"the setup of the {kernel.backend} kernel"):
-        return import_module(kernel.module)
+        return loading.load_with_setup(kernel.module)
 
 
 def preparer(call: Checked, kernel: Kernel, backend: Backend) -> Function | None:
@@ -80,7 +79,7 @@ def _step(
         stored = given.scalar_dtype(value, name) if given.is_weak(value) else name
         if stored != name and schema.promote != "none":
             raise DTypeError(f"the Python integer given as {spec.name} does not fit {name}")
-        make = given.scalar_maker(value, stored)
+        make = given.scalar_maker(value, name)
         return lambda scalar: backend.from_host(make(scalar))
     # A StringDType keeps its own settings, such as its missing value.
     converts = value.dtype != dtype and value.dtype.kind != "T"
@@ -145,20 +144,24 @@ class Held:
     def __init__(self, backend: Backend, arrays: Any) -> None:
         self.backend = backend
         self._arrays = [a for a in destinations.arrays(arrays) if isinstance(a, backend.array_type)]
-        self._ids = set(map(id, self._arrays))
+        self._owners = set(map(id, self._arrays))
 
     def detached(self, array: Any) -> Any:
         """The array, or a copy if it is not a new one that can be written."""
         is_own = type(array) is np.ndarray and array.base is None
         if (
-            id(array) in self._ids
+            _owner(array) in self._owners
             or not getattr(array.flags, "writeable", True)
             or (not is_own and destinations.overlaps_itself(array))
             or (not is_own and any(self.backend.may_overlap(array, a) for a in self._arrays))
         ):
             array = self.backend.copy(array, array.dtype)
-        self._ids.add(id(array))
+        self._owners.add(_owner(array))
         return array
+
+
+def _owner(array: Any) -> int:
+    return id(array if array.base is None else array.base)
 
 
 def as_result(backend: Backend, source: str, value: Any) -> Any:

@@ -1,7 +1,7 @@
 """The plan for a formula or its gradient: make operands of the inputs, find the outputs, launch."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from opsmith_runtime import dtypes
@@ -14,6 +14,7 @@ from opsmith_runtime.dispatch.layouts import Layout
 from opsmith_runtime.formula import plain
 from opsmith_runtime.formula.graph import Program
 from opsmith_runtime.formula.lowering import is_complex, lower
+from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import Schema
 from opsmith_runtime.strides import dense_strides
 
@@ -26,22 +27,22 @@ class Operand(NamedTuple):
     layout: Layout
 
 
-def operand(backend: Backend, position: int, value: Any, stored: str, rank: int) -> Operand:
-    """`rank` is higher than the value's own if it is aligned, with further dimensions of size 1."""
+def operand(backend: Backend, position: int, value: Any, meta: Meta) -> Operand:
+    """`meta` has further dimensions of size 1 if the value is aligned."""
     if given.is_scalar(value):
-        return Operand(position, given.scalar_maker(value, stored), Layout((), None))
-    strides, convert, extra = value.strides, None, rank - value.ndim
+        return Operand(position, given.scalar_maker(value, dtypes.name_of(meta.dtype)), Layout((), None))
+    strides, convert, extra = value.strides, None, meta.ndim - value.ndim
     if not value.dtype.isnative:
         strides = dense_strides(value.shape, value.dtype.itemsize)
-        convert = lambda array: backend.copy(array, dtypes.named(stored))  # noqa: E731
+        convert = partial(backend.copy, dtype=dtypes.named(given.dtype_of(value)))
     return Operand(position, convert, Layout(value.shape + (1,) * extra, strides + (0,) * extra))
 
 
 def operands_of(call: Checked, backend: Backend) -> list[Operand]:
     return [
-        operand(backend, position, call.inputs[position], stored, call.metas[position].ndim)
-        for position, stored in enumerate(inference.stored_dtypes(call))
-        if stored is not None
+        operand(backend, position, value, meta)
+        for position, (value, meta) in enumerate(zip(call.inputs, call.metas, strict=True))
+        if value is not None
     ]
 
 

@@ -164,7 +164,7 @@ def _formula_plan(call: Checked, kernel: Kernel, backend: Backend, seeds: list[A
         subscripts=tuple((program.subscripts or ())[at][: len(shapes[at])] for at in kept),
     )
     operands += [
-        formulas.operand(backend, position, seed, dtype, len(given.shape_of(seed)))
+        formulas.operand(backend, position, seed, Meta(given.shape_of(seed), dtype))
         for position, (seed, dtype) in enumerate(zip(seeds, stored, strict=True), count)
         if dtype is not None
     ]

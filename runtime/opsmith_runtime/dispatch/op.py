@@ -109,7 +109,8 @@ class Op:
             return
         if not all(value is None or type(value) in (bool, int, float, str) for value in attrs):
             return
-        if len({value.shape for value in arguments[:count] if value is not None}) != 1:
+        shapes = {value.shape for value in arguments[:count] if value is not None}
+        if len(shapes) != 1 or 0 in job.shape:
             return
         mark = (place.backend, job.program, *map(keys.describe_attr, attrs))
         if mark in self._shortcuts:
@@ -175,6 +176,8 @@ def _select(call: Checked, metas: list[Any], backend_names: Sequence[str]) -> Ke
 
 
 def _bytes(meta: Meta) -> int:
+    if meta.ndim > 64:
+        raise ShapeError(f"the result would have {meta.ndim} dimensions, and an array has at most 64")
     size: int = math.prod(n for n in meta.shape if isinstance(n, int)) * meta.dtype.itemsize
     if size > sys.maxsize:
         raise ShapeError(f"the result, {meta}, is larger than any array can be")

@@ -72,7 +72,7 @@ def elementwise(job: Elementwise) -> Function:
 def shortcut(
     job: Elementwise, arguments: Sequence[Any], miss: Function, most_bytes: int
 ) -> Function:
-    if len(job.program.outputs) != 1 or 0 in job.shape:
+    if len(job.program.outputs) != 1:
         return miss
     kernel = _kernel(job.program)
     params, owner = _packed(job, kernel.program)
