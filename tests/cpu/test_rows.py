@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import pytest
+from tests.arrays import assert_all_same, scattered
 
 import opsmith
-from tests.arrays import assert_all_same, scattered
 
 SIZES = [1, 2, 3, 8, 9, 33, 64, 100, 257, 1500, 70_001, 300_000]
 TOLERANCE = {"float16": 1e-2, "float32": 3e-5, "float64": 1e-11}
@@ -24,7 +24,10 @@ def variance(new, x, axes):
 def softmax(new, x, axes):
     seed, e = new(x.shape), np.exp(x.astype(float))
     true = e / e.sum(axes, keepdims=True)
-    yield opsmith.vjp.softmax(x, axes)[1](seed)[0], true * (seed - (seed * true).sum(axes, keepdims=True))
+    yield (
+        opsmith.vjp.softmax(x, axes)[1](seed)[0],
+        true * (seed - (seed * true).sum(axes, keepdims=True)),
+    )
     yield opsmith.softmax(x, axes, out=x), true
 
 
@@ -44,7 +47,10 @@ def layer_norm(new, x, axes):
 def broadcast_gradient(new, x, axes):
     up, seed = new([1 if axis in axes else n for axis, n in enumerate(x.shape)]), new(x.shape)
     gate = x.astype(float)
-    yield opsmith.vjp.swiglu(x, up)[1](seed)[1], (seed * gate / (1 + np.exp(-gate))).sum(axes, keepdims=True)
+    yield (
+        opsmith.vjp.swiglu(x, up)[1](seed)[1],
+        (seed * gate / (1 + np.exp(-gate))).sum(axes, keepdims=True),
+    )
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -63,7 +69,9 @@ def test_any_shape_and_layout_agrees_with_numpy(case, seed):
         for found, true in case(new, new(shape), axes):
             tolerance = TOLERANCE[dtype]
             assert found.shape == np.shape(true)
-            np.testing.assert_allclose(found, true, tolerance, tolerance * (np.abs(true).max() + 1e-3))
+            np.testing.assert_allclose(
+                found, true, tolerance, tolerance * (np.abs(true).max() + 1e-3)
+            )
 
 
 @pytest.mark.parametrize("shape", [(3, 200_001), (700, 900), (200_001, 3)])

@@ -2,9 +2,9 @@ import math
 
 import numpy as np
 import pytest
+from tests.arrays import assert_same
 
 from opsmith_runtime.formula.primitives import PRIMITIVES
-from tests.arrays import assert_same
 
 SMOOTH = {name: p.params.split() for name, p in PRIMITIVES.items() if p.slopes and name != "where"}
 
@@ -70,7 +70,9 @@ def test_each_primitives_slope_matches_central_differences(primitives, name):
     inputs = [random.uniform(low, high, 40) * random.choice(signs, 40) for _ in SMOOTH[name]]
     op = getattr(primitives, name)
     for position, found in enumerate(slopes(getattr(primitives.vjp, name), *inputs)):
-        up, down = ([x + step * (at == position) for at, x in enumerate(inputs)] for step in (1e-6, -1e-6))
+        up, down = (
+            [x + step * (at == position) for at, x in enumerate(inputs)] for step in (1e-6, -1e-6)
+        )
         np.testing.assert_allclose(found, (op(*up) - op(*down)) / 2e-6, rtol=1e-6, atol=1e-8)
 
 
@@ -87,7 +89,10 @@ def test_an_untaken_branch_gives_zero_to_a_broadcast_input_too(ops):
 
 def test_ties_and_corners_follow_pytorch(ops):
     assert slopes(ops.vjp.corners, [0.0, 1.0, 2.0], [0.0, 5.0, 0.0]) == [[10.5, 11, 2], [0.5, 1, 0]]
-    assert slopes(ops.vjp.power, [0.0, 0.0, 2.0], [0.0, 2.0, 0.0]) == [[0, 0, 0], [0, 0, math.log(2)]]
+    assert slopes(ops.vjp.power, [0.0, 0.0, 2.0], [0.0, 2.0, 0.0]) == [
+        [0, 0, 0],
+        [0, 0, math.log(2)],
+    ]
     assert slopes(ops.vjp.steps, [0.0, 1.5]) == [[0, 0]]
 
 
@@ -102,7 +107,10 @@ def test_a_maximum_that_does_not_cancel_keeps_its_gradient(ops):
 def test_backward_replaces_the_gradients_that_it_names(ops):
     assert slopes(ops.vjp.straight, [0.2, 1.7]) == [[1, 1]]
     assert slopes(ops.vjp.half_written, [1.0, 2.0], 3.0) == [[3, 3], 18]
-    assert slopes(ops.vjp.indexed, [[1.0, 2.0], [3.0, 4.0]], [5.0, 6.0]) == [[[5, 6], [5, 6]], [12, 18]]
+    assert slopes(ops.vjp.indexed, [[1.0, 2.0], [3.0, 4.0]], [5.0, 6.0]) == [
+        [[5, 6], [5, 6]],
+        [12, 18],
+    ]
 
 
 def test_a_bodys_gradient_is_summed_converted_and_new(ops):

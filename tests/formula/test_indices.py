@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from tests.arrays import assert_same
 
 from opsmith import Meta, ShapeError
-from tests.arrays import assert_same
 
 SPEC = """
 defaults: {dtypes: [float64, complex128]}
@@ -16,7 +16,7 @@ ops:
   - name: product
     inputs: [a, b]
     signature: (n,d),(d,m)->(n,m)
-    formula: sum(a[i, k] * b[k, j])
+    formula: out[i, j] = sum(a[i, k] * b[k, j])
   - name: twice
     inputs: [a, v]
     signature: (n,n),(n)->(n)
@@ -79,7 +79,10 @@ def _trace_and_flip(a):
 
 
 ORACLES = {
-    "distance": ([(2, 1, 4, 3), (3, 5, 3)], lambda a, b: np.sqrt(((a[..., None, :] - b[..., None, :, :]) ** 2).sum(-1))),
+    "distance": (
+        [(2, 1, 4, 3), (3, 5, 3)],
+        lambda a, b: np.sqrt(((a[..., None, :] - b[..., None, :, :]) ** 2).sum(-1)),
+    ),
     "product": ([(2, 4, 3), (3, 19)], np.matmul),
     "twice": ([(2, 4, 4), (4,)], lambda a, v: a @ a @ v),
     "quadratic": ([(2, 4, 4), (4,)], lambda a, v: a @ v @ v / (v @ v)),
@@ -123,7 +126,7 @@ def test_a_gradient_is_the_slope_of_numpys_result(ops, name):
     for position, gradient in enumerate(gradients):
         # A step along the imaginary axis gives a derivative with no cancellation.
         direction = random.standard_normal(shapes[position])
-        moved = [x + 1e-20j * direction * (at == position) for at, x in enumerate(inputs)]
+        moved = [x + 1e-20j * direction if at == position else x for at, x in enumerate(inputs)]
         slope = sum(np.sum(s * y.imag) for s, y in zip(seeds, listed(oracle(*moved)), strict=True))
         assert np.sum(gradient * direction) == pytest.approx(slope * 1e20, rel=1e-10)
 

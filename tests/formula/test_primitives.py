@@ -10,7 +10,7 @@ from tests.arrays import ALL, COMPLEX, FLOATS, HALVES, INTEGERS, REAL, assert_sa
 
 from opsmith_runtime import DTypeError
 from opsmith_runtime.blocks import fused
-from opsmith_runtime.formula.syntax import FUNCTIONS
+from opsmith_runtime.formula.syntax import FUNCTIONS, REDUCERS
 
 EXACT = """
     abs add bitwise_and bitwise_invert bitwise_left_shift bitwise_or bitwise_right_shift
@@ -126,7 +126,7 @@ def cases(names, *, defined=True):
 
 
 def test_no_function_is_left_out():
-    assert {*EXACT, *ROUNDED, "astype"} == set(FUNCTIONS)
+    assert {*EXACT, *ROUNDED, "astype", "count", *REDUCERS} == set(FUNCTIONS)
 
 
 @pytest.mark.parametrize(("name", "dtype"), cases(EXACT))

@@ -1,5 +1,6 @@
 import itertools
 import operator
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -140,3 +141,28 @@ def test_equal_all_takes_strings():
 
 def test_every_real_dtype_is_registered():
     assert {key.dtype for key in opsmith.registry.kernels("less_than")} == set(REAL)
+
+
+def test_two_integers_beyond_64_bits_are_refused_and_not_rounded():
+    with pytest.raises(opsmith.DTypeError, match="do not fit 64 bits"):
+        opsmith.less_than(2**70, 2**70 + 1)
+
+
+@pytest.mark.parametrize("dtypes", [("int8", "float64"), ("complex64", "complex128"), ("f4", "c8")])
+def test_equal_all_makes_no_temporary_of_the_arrays_size(dtypes):
+    x, y = (np.ones((1000, 2000), dtype)[:, ::2] for dtype in dtypes)
+    assert opsmith.equal_all(x, y)
+    y[-1, -1] = 2
+    tracemalloc.start()
+    try:
+        assert not opsmith.equal_all(x, y)
+        assert tracemalloc.get_traced_memory()[1] < 50_000
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("shape", [(2**44,), (2**22, 2**22)])
+def test_equal_all_stops_at_the_first_difference(shape):
+    # To read all of these would take hours.
+    x = np.broadcast_to(np.zeros(shape[-1] if len(shape) > 1 else 1, "int8"), shape)
+    assert not opsmith.equal_all(x, np.broadcast_to(np.int8(1), shape))

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from tests.arrays import FLOATS, assert_all_same, assert_same
 
 import opsmith
-from tests.arrays import FLOATS, assert_all_same, assert_same
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -28,7 +28,9 @@ def test_relu_has_no_slope_at_zero():
 
 def test_the_gradient_of_a_product_allows_for_zeros():
     x = np.array([[2.0, 3.0, 4.0], [2.0, 0.0, 4.0], [0.0, 0.0, 4.0]])
-    assert_same(opsmith.vjp.prod(x, 1)[1](np.ones(3))[0], np.array([[12.0, 8, 6], [0, 8, 0], [0, 0, 0]]))
+    assert_same(
+        opsmith.vjp.prod(x, 1)[1](np.ones(3))[0], np.array([[12.0, 8, 6], [0, 8, 0], [0, 0, 0]])
+    )
 
 
 def test_a_gradient_has_the_shape_and_the_dtype_of_its_input():
@@ -76,7 +78,12 @@ def test_a_pullback_can_be_used_again_and_gives_new_arrays():
 
 @pytest.mark.parametrize(
     ("name", "arguments"),
-    [("arange", (3,)), ("less_than", (1.0, 2.0)), ("equal_all", (1.0, 2.0)), ("quantize", ([1.0],))],
+    [
+        ("arange", (3,)),
+        ("less_than", (1.0, 2.0)),
+        ("equal_all", (1.0, 2.0)),
+        ("quantize", ([1.0],)),
+    ],
 )
 def test_an_op_without_a_gradient_says_so(name, arguments):
     with pytest.raises(opsmith.GradientError, match=f"{name}: the op has no gradient"):
@@ -84,7 +91,10 @@ def test_an_op_without_a_gradient_says_so(name, arguments):
 
 
 def test_a_complex_gradient_is_refused_and_not_left_out():
-    for op, x in ((opsmith.vjp.sum, np.ones(2, complex)), (opsmith.vjp.stack, [np.ones(2, complex)])):
+    for op, x in (
+        (opsmith.vjp.sum, np.ones(2, complex)),
+        (opsmith.vjp.stack, [np.ones(2, complex)]),
+    ):
         out, pullback = op(x)
         with pytest.raises(opsmith.GradientError, match="complex"):
             pullback(np.ones(out.shape))

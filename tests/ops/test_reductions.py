@@ -3,12 +3,19 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from tests.arrays import ALL, FLOATS, INTEGERS, assert_same, drawn
 
 import opsmith
 from opsmith import Meta
-from tests.arrays import ALL, FLOATS, INTEGERS, assert_same, drawn
 
-WAYS = [((5, 3), -1), ((70, 9), -1), ((3, 700), -1), ((700, 40), 0), ((3, 90, 33), 1), ((400_001,), None)]
+WAYS = [
+    ((5, 3), -1),
+    ((70, 9), -1),
+    ((3, 700), -1),
+    ((700, 40), 0),
+    ((3, 90, 33), 1),
+    ((400_001,), None),
+]
 
 
 def normal(shape, dtype="float32", seed=0):
@@ -87,7 +94,9 @@ def test_float16_is_summed_without_sticking_at_2048():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize(("shape", "axis"), [((2, 1_000_003), 1), ((300_007, 16), 0), ((2, 200_003, 3), 1)])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((2, 1_000_003), 1), ((300_007, 16), 0), ((2, 200_003, 3), 1)]
+)
 def test_a_long_sum_is_within_one_rounding_on_every_axis(dtype, shape, axis):
     x = np.random.default_rng(0).uniform(0.5, 1, shape).astype(dtype)
     exact = np.apply_along_axis(math.fsum, axis, x.astype("float64"))
@@ -181,7 +190,9 @@ def test_add_rms_norm_replaces_both_its_inputs_without_a_copy(shape):
     opsmith.add_rms_norm(x, residual, weight, out=(x, residual))
     assert_same(x, expected.out)
     assert_same(residual, expected.summed)
-    assert traced_peak(lambda: opsmith.add_rms_norm(x, residual, weight, out=(x, residual))) < 50_000
+    assert (
+        traced_peak(lambda: opsmith.add_rms_norm(x, residual, weight, out=(x, residual))) < 50_000
+    )
 
 
 def test_an_out_that_overlaps_other_rows_is_still_right():

@@ -30,7 +30,9 @@ class Operand(NamedTuple):
 def operand(backend: Backend, position: int, value: Any, meta: Meta) -> Operand:
     """`meta` has further dimensions of size 1 if the value is aligned."""
     if given.is_scalar(value):
-        return Operand(position, given.scalar_maker(value, dtypes.name_of(meta.dtype)), Layout((), None))
+        return Operand(
+            position, given.scalar_maker(value, dtypes.name_of(meta.dtype)), Layout((), None)
+        )
     strides, convert, extra = value.strides, None, meta.ndim - value.ndim
     if not value.dtype.isnative:
         strides = dense_strides(value.shape, value.dtype.itemsize)

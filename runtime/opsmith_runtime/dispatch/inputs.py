@@ -113,6 +113,11 @@ def common_dtype(schema: Schema, inputs: Sequence[Any]) -> str | None:
         (dtype_of(value) for value in joining if not is_weak(value)),
         (dtype_of(value) for value in joining if is_weak(value)),
     )
+    huge = [v for v in joining if type(v) is int and scalar_dtype(v, "int64") == "float64"]
+    if len(huge) > 1 and dtype in dtypes.GROUPS["integer"] and schema.promote != "floating":
+        raise DTypeError(
+            "several Python integers do not fit 64 bits, and no dtype tells them apart"
+        )
     return "float64" if schema.promote == "floating" and KIND.get(dtype, "?") in "biu" else dtype
 
 

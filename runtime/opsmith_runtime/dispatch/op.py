@@ -177,7 +177,9 @@ def _select(call: Checked, metas: list[Any], backend_names: Sequence[str]) -> Ke
 
 def _bytes(meta: Meta) -> int:
     if meta.ndim > 64:
-        raise ShapeError(f"the result would have {meta.ndim} dimensions, and an array has at most 64")
+        raise ShapeError(
+            f"the result would have {meta.ndim} dimensions, and an array has at most 64"
+        )
     size: int = math.prod(n for n in meta.shape if isinstance(n, int)) * meta.dtype.itemsize
     if size > sys.maxsize:
         raise ShapeError(f"the result, {meta}, is larger than any array can be")

@@ -42,7 +42,8 @@ def trace(
         found = value.sizes if isinstance(value, Indexed) else ()
         if found != sizes:
             message = f"{name} has sizes ({', '.join(found)}), not ({', '.join(sizes)})"
-            raise FormulaError(f"{message} as in the signature", last)
+            target = f"{name}[{', '.join('ijklmn'[: len(sizes)])}]" if sizes else name
+            raise FormulaError(f"{message} as in the signature; write `{target} = ...`", last)
         results.append(value)
     return results
 

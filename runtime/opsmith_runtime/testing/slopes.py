@@ -1,35 +1,98 @@
 """Checks a gradient against finite differences of the op's own value, taken in float64."""
 
+from collections import namedtuple
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opsmith_runtime import dtypes
-from opsmith_runtime.dispatch import destinations
+from opsmith_runtime import backends, dtypes
+from opsmith_runtime.backends.protocol import Backend
+from opsmith_runtime.dispatch import destinations, inference
 from opsmith_runtime.dispatch import inputs as given
-from opsmith_runtime.schema import Input, Schema
+from opsmith_runtime.dispatch.op import Op
+from opsmith_runtime.errors import KernelError
+from opsmith_runtime.schema import Input, KernelKey, Schema
+from opsmith_runtime.testing.calls import Call, with_device
 from opsmith_runtime.testing.comparing import widened
+from opsmith_runtime.testing.subjects import Subject, widest
 
 _STEP = 1e-6
 _SAMPLES = 6
+_LARGEST = 1000
 _TOLERANCE = {"float16": 1e-2, "bfloat16": 5e-2, "float32": 2e-4, "float64": 1e-5}
 
 # From host inputs to a flat list of host outputs.
 Evaluate = Callable[[list[Any]], list[Any]]
 
 
-def is_floating(array: Any) -> bool:
+@np.errstate(all="ignore")
+def check(op: Subject, backend: Backend, key: KernelKey) -> bool:
+    """Whether any drawn call could be checked."""
+    schema, random, checked = op.schema, np.random.default_rng(1), False
+    in_float64 = _in_float64(op)
+    for call, _ in op.successes(backend, key) if in_float64 else ():
+        if any(array.size > _LARGEST for _, array in given.each(schema, call.inputs)):
+            continue
+        assert in_float64 is not None
+        evaluate = partial(in_float64, call.attrs)
+        for inputs in _smooth_points(schema, call.inputs, random):
+            if _can_be_differenced(evaluate, given.mapped(schema, inputs, lambda _, a: widened(a))):
+                seeds, gradients = _pulled_back(op, backend, Call(inputs, call.attrs), random)
+                _assert_slopes(schema, evaluate, inputs, seeds, gradients, str(call), random)
+                checked = True
+                break
+    return checked
+
+
+def _in_float64(op: Subject) -> Callable[[dict[str, Any], list[Any]], list[Any]] | None:
+    """A function from attrs and float64 inputs to the flat outputs, if there can be one."""
+    schema, cpu = op.schema, backends.named("cpu")
+    here = [kernel for kernel in schema.kernels if kernel.backend == "cpu"]
+    if any(kernel.is_formula or "float64" in kernel.dtypes for kernel in here):
+        fields = [f"output{number}" for number in range(len(schema.outputs))]
+        wide = Op(widest(schema), namedtuple("Result", fields) if len(fields) > 1 else None)
+
+        def run(attrs: dict[str, Any], inputs: list[Any]) -> list[Any]:
+            result = wide.call(*inputs, *with_device(schema, attrs, "cpu").values(), None)
+            return [array.copy() for array in destinations.arrays(result)]
+
+        return run
+    if op.reference is None:
+        return None
+    return lambda attrs, inputs: list(map(np.array, op.expected(cpu, Call(inputs, attrs))))
+
+
+def _pulled_back(
+    op: Subject, backend: Backend, call: Call, random: np.random.Generator
+) -> tuple[list[Any], Any]:
+    """Random gradients of the flat outputs, and from them those of the inputs, on the host."""
+    attrs = with_device(op.schema, call.attrs, backend.name)
+    result, pullback = op.vjp(**op.named(op.placed(backend, call)), **attrs)
+    seeds: list[Any] = []
+
+    def seed(output: Any) -> Any:
+        drawn = np.array(random.uniform(-1, 1, output.shape), output.dtype)
+        seeds.append(drawn if _is_floating(output) else None)
+        return None if seeds[-1] is None else backend.from_host(drawn)
+
+    outputs = inference.per_output(op.schema, result, op.schema.name)
+    gradients = pullback(*destinations.nested(seed, outputs))
+    return seeds, destinations.nested(backend.to_host, gradients)
+
+
+def _is_floating(array: Any) -> bool:
     return dtypes.name_of(array.dtype) in dtypes.FLOATING
 
 
-def smooth_points(
+def _smooth_points(
     schema: Schema, inputs: list[Any], random: np.random.Generator
 ) -> Iterator[list[Any]]:
     """Inputs like these but off the grid, where ties lie; then, for a narrow domain, tamer ones."""
 
     def moved(spec: Input, array: Any, low: float, high: float) -> Any:
-        if not is_floating(array):
+        if not _is_floating(array):
             return array
         return np.array(random.uniform(*(spec.domain or (low, high)), array.shape), array.dtype)
 
@@ -37,7 +100,7 @@ def smooth_points(
         yield given.mapped(schema, inputs, lambda spec, array: moved(spec, array, low, high))  # noqa: B023
 
 
-def assert_slopes(
+def _assert_slopes(
     schema: Schema,
     evaluate: Evaluate,
     inputs: list[Any],
@@ -66,7 +129,7 @@ def assert_slopes(
             else [(value, copies, gradient)]
         )
         for original, array, found in listed:
-            if original is None or not is_floating(original):
+            if original is None or not _is_floating(original):
                 assert found is None, f"{what}: {spec.name} is not floating, and has a gradient"
             if found is None:
                 continue
@@ -86,6 +149,12 @@ def assert_slopes(
                 ), f"{what}: the gradient of {spec.name} at {at} is {values[at]}, not {true}"
 
 
-def can_be_differenced(outputs: Sequence[Any]) -> bool:
-    floats = [array for array in destinations.arrays(list(outputs)) if is_floating(array)]
+def _can_be_differenced(evaluate: Evaluate, inputs: list[Any]) -> bool:
+    try:
+        floats = list(filter(_is_floating, evaluate(inputs)))
+    except (
+        KernelError,
+        ValueError,
+    ):  # The op takes only special values, such as a definite matrix.
+        return False
     return all(array.dtype == np.float64 and np.isfinite(array).all() for array in floats)

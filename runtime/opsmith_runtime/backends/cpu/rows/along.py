@@ -88,7 +88,7 @@ class _Kernel:
                 verdict &= accumulator.is_decided(_values(state))
             return verdict
 
-        with self.nest.outer_along(start, lengths) as addresses:
+        with self.nest.outer_along(start, lengths, decided if can_stop else None) as addresses:
             whole = lengths[-1] & -lanes
             with f.loop(0, whole, BLOCK * lanes if accumulators else 1 << 62) as first:
                 if can_stop:

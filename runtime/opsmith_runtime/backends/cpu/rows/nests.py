@@ -1,6 +1,6 @@
 """A row kernel's loops: what is compiled in, and how it finds the rest when it runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
@@ -96,12 +96,17 @@ class Nest:
 
     @contextmanager
     def outer_along(
-        self, addresses: list[Value], lengths: Sequence[Value]
+        self,
+        addresses: list[Value],
+        lengths: Sequence[Value],
+        is_done: Callable[[], Value] | None = None,
     ) -> Iterator[list[Value]]:
         """All loops along a row but the last."""
         with ExitStack() as stack:
             for loop, length in enumerate(lengths[:-1], self.design.row_loops):
                 addresses = self.moved(addresses, loop, stack.enter_context(self.f.loop(0, length)))
+                if is_done:
+                    self.f.leave_if(is_done())
             yield addresses
 
     def run(self, addresses: Sequence[Value], operand: int) -> Run:
