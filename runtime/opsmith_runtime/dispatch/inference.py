@@ -120,7 +120,8 @@ def formula_outputs(call: Checked, kernel: Kernel) -> list[Meta]:
     program = program_of(call, kernel)
     if program.subscripts is None:
         return [_public(Meta(sizes.leading, node.dtype)) for node in program.outputs]
-    for output, subscripts in zip(program.outputs, program.subscripts, strict=True):
+    pairs = zip(program.outputs, program.subscripts, strict=True)
+    for output, subscripts in pairs if any(0 in meta.shape for meta in call.metas if meta) else ():
         _refuse_empty_extreme(call, output, subscripts, sizes)
     shapes = map(sizes.shape, program.subscripts)
     return [_public(Meta(s, node.dtype)) for s, node in zip(shapes, program.outputs, strict=True)]

@@ -10,9 +10,9 @@ from opsmith_runtime import dtypes
 from opsmith_runtime.backends.protocol import Backend, Elementwise, Function, Rowwise
 from opsmith_runtime.dispatch.layouts import Extents, Layout
 from opsmith_runtime.errors import KernelError
-from opsmith_runtime.formula import host
+from opsmith_runtime.formula import host, staging
 from opsmith_runtime.formula.graph import Index, Program, Subscripts
-from opsmith_runtime.formula.staging import Access, Schedule, Stage
+from opsmith_runtime.formula.staging import Access, Question, Stage
 from opsmith_runtime.schema import MAX_OPERANDS
 from opsmith_runtime.strides import (
     Dimension,
@@ -86,7 +86,7 @@ def _nothing(*operands: Any) -> None:
 
 
 class _Staged:
-    """The stages of an indexed program. It is also their schedule's policy."""
+    """The stages of an indexed program."""
 
     def __init__(self, task: Task, outputs: list[Layout]) -> None:
         self._sizes = dict(task.extents.sizes)
@@ -94,17 +94,12 @@ class _Staged:
         self._extents, self._backend = self._task.extents, task.backend
         self._layouts = [*task.inputs, *outputs]
 
-    def segment(self, rows: Sequence[Index], along: Sequence[Index]) -> Index | None:
-        count = self._backend.segments(*self._measured(rows, along))
-        return self._index(count) if count > 1 else None
-
-    def group(self, rows: Sequence[Index], along: Sequence[Index]) -> Index | None:
-        count = self._backend.groups(*self._measured(rows, along))
-        return self._index(count) if count else None
-
-    def _index(self, count: int) -> Index:
-        self._sizes[f"#{count}"] = count
-        return f"#{count}", 0
+    def _answer(self, question: Question) -> bool:
+        measures = self._measured(question.rows, question.along)
+        cuts = question.kind == "segment"
+        count = (self._backend.segments if cuts else self._backend.groups)(*measures)
+        self._sizes[question.index()[0]] = count
+        return count > cuts
 
     def _measured(self, rows: Sequence[Index], along: Sequence[Index]) -> tuple[int, int, bool]:
         """The number of rows, their length, and whether the largest input runs across them."""
@@ -127,7 +122,7 @@ class _Staged:
 
     def launch(self) -> Launch:
         backend, given = self._backend, len(self._layouts)
-        schedule = Schedule(self._task.program, self)
+        schedule = staging.schedule(self._task.program, self._answer)
         makers = [self._temporary(*each) for each in schedule.temporaries]
         steps: list[tuple[Function, list[int]]] = []
         for stage in schedule.stages:

@@ -7,7 +7,7 @@ from opsmith_runtime.backends.protocol import Function
 from opsmith_runtime.dispatch.destinations import arrays
 
 # All are dropped when they come to this many arrays, with each plan counting for some more.
-_BUDGET = 1 << 15
+_BUDGET = 1 << 17
 _PLAN_WEIGHT = 64
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
@@ -163,8 +164,8 @@ class Program(NamedTuple):
     outputs: tuple[Node, ...]
     subscripts: tuple[Subscripts, ...] | None = None
 
-    def nodes(self) -> list[Node]:
-        return walk(self.outputs)
+    def nodes(self) -> Sequence[Node]:
+        return _nodes(self.outputs)
 
     def params(self) -> list[Node]:
         """The numbers that a launch passes by value, in their order."""
@@ -180,3 +181,8 @@ class Program(NamedTuple):
             for node, index in number.items()
         ]
         return "\n".join([str(self.inputs), *lines, str([number[n] for n in self.outputs])])
+
+
+@lru_cache(maxsize=4096)
+def _nodes(outputs: tuple[Node, ...]) -> Sequence[Node]:
+    return tuple(walk(outputs))

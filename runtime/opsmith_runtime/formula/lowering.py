@@ -53,6 +53,7 @@ def step_program(reduction: str, dtype: str, target: TargetName) -> Program:
     return lower(Program(graph, (dtype, dtype), (step,)), target)
 
 
+@lru_cache(maxsize=4096)
 def is_complex(program: Program) -> bool:
     """Whether only the plain form can run it."""
     used = [*program.inputs, *(node.dtype for node in program.nodes())]

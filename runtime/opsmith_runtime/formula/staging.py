@@ -7,7 +7,8 @@ norm and their gradients are one stage; only the sum of a weight's partial gradi
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Protocol
+from functools import lru_cache
+from typing import Literal, NamedTuple, TypeAlias
 
 from opsmith_runtime.formula.graph import Index, Node, Over, Program, Subscripts, walk
 from opsmith_runtime.schema import MAX_OPERANDS
@@ -43,14 +44,23 @@ class Stage(NamedTuple):
     group: Index | None
 
 
-class Policy(Protocol):
-    """What depends on sizes, on layout and on the device. It must not depend on thread counts."""
+class Question(NamedTuple):
+    """For a stage of one form, whether to do what depends on sizes, layout and the device.
 
-    def segment(self, rows: Sequence[Index], along: Sequence[Index]) -> Index | None:
-        """A new index, if the rows are too few to keep the device busy and must be cut up."""
+    "segment" asks if its rows are too few to keep the device busy, and must be cut up. "group" asks
+    if it can also sum columns. The answer must not depend on the number of threads.
+    """
 
-    def group(self, rows: Sequence[Index], along: Sequence[Index]) -> Index | None:
-        """A new index over groups of rows, if a stage of this form can also sum columns."""
+    kind: Literal["segment", "group"]
+    rows: tuple[Index, ...]
+    along: tuple[Index, ...]
+
+    def index(self) -> Index:
+        """The new index over the segments or groups. Whoever says yes gives it a size."""
+        return f"#{self.kind}{self.rows}{self.along}", 0
+
+
+Policy: TypeAlias = Callable[[Question], bool]
 
 
 class _Form(NamedTuple):
@@ -77,6 +87,22 @@ def _role(target: _Target, form: _Form) -> str | None:
     return "row" if target.indices() == form.rows else None
 
 
+def schedule(program: Program, policy: Policy) -> "Schedule":
+    """One made before serves, if the policy answers its questions alike."""
+    known = _schedules(program)
+    for each in known:
+        if all(policy(question) == answer for question, answer in each.answers.items()):
+            return each
+    made = Schedule(program, policy)
+    known.append(made)
+    return made
+
+
+@lru_cache(maxsize=4096)
+def _schedules(program: Program) -> list["Schedule"]:
+    return []
+
+
 class Schedule:
     """The `stages` in their order, and the dtype and subscripts of each of the `temporaries`."""
 
@@ -84,6 +110,7 @@ class Schedule:
         assert program.subscripts is not None
         self.stages: list[Stage] = []
         self.temporaries: list[tuple[str, Subscripts]] = []
+        self.answers: dict[Question, bool] = {}
         self._graph, self._policy = program.graph, policy
         self._first_temporary = len(program.inputs) + len(program.outputs)
         self._replaced: dict[Node, Node] = {}
@@ -95,6 +122,11 @@ class Schedule:
             zip(program.outputs, program.subscripts, strict=True), len(program.inputs)
         )
         self._schedule([_Target(node, Access(array, s)) for array, (node, s) in numbered])
+
+    def _ask(self, kind: Literal["segment", "group"], form: _Form) -> Index | None:
+        question = Question(kind, tuple(sorted(form.rows)), tuple(sorted(form.along)))
+        self.answers[question] = self._policy(question)
+        return question.index() if self.answers[question] else None
 
     def _current(self, node: Node) -> Node:
         while node in self._replaced:
@@ -149,7 +181,7 @@ class Schedule:
         ]
         if not whole or form.segment:
             return False
-        segment = self._policy.segment(sorted(form.rows), sorted(form.along))
+        segment = self._ask("segment", form)
         for node in whole if segment else ():
             over = node.value._replace(segment=segment)
             self._finish_later(
@@ -215,7 +247,7 @@ class Schedule:
         ][: MAX_OPERANDS // 6]
         if not (sums and form.rows and form.along) or form.segment:
             return [], None
-        group = self._policy.group(sorted(form.rows), sorted(form.along))
+        group = self._ask("group", form)
         columns = []
         for node in sums if group else ():
             access = self._temporary(node.dtype, (group, *sorted(form.along)))

@@ -62,10 +62,10 @@ def evaluate(
         if node.op == "input" and node not in values:
             values[node] = load(node)
         elif node not in values:
-            values[node] = _compute(f, node, [values[arg] for arg in node.args], lanes)
+            values[node] = compute(f, node, [values[arg] for arg in node.args], lanes)
 
 
-def _compute(f: Function, node: Node, args: list[Value], lanes: int) -> Value:
+def compute(f: Function, node: Node, args: list[Value], lanes: int) -> Value:
     """A constant, a cast or a primitive."""
     if node.op == "const":
         return f.const(node.value, node.dtype, lanes)

@@ -6,6 +6,7 @@ that of a block, however long the row.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 
 from opsmith_runtime.backends.cpu import lowering
 from opsmith_runtime.backends.cpu.llvm.functions import Function
@@ -52,6 +53,10 @@ class Accumulator:
         # Past an overflow or an infinite term, the error is NaN and the total is the answer.
         total = state[0] if len(state) == 1 else state[0] + where(state[1] == state[1], state[1], 0)
         return self._folded(total, lanes)
+
+    def of_few(self, values: Sequence[Value]) -> Value:
+        """The result for no more values than a block has."""
+        return reduce(self.add, values, self.new_block(values[0].lanes)).to(self._node.dtype)
 
     def is_decided(self, state: Sequence[Value]) -> Value:
         """For `any` and `all`: whether no further value can change the result."""

@@ -1,15 +1,14 @@
-"""The kernel whose lanes are different rows: for rows that are short, or that run down memory.
+"""The kernel whose lanes are different rows: for rows that run down memory.
 
 It takes a tile of neighbouring rows through each pass together, a block of positions at a time,
 and keeps each row's running values in scratch memory.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
 
 from opsmith_runtime.backends.cpu import lowering
 from opsmith_runtime.backends.cpu.llvm.functions import Module
-from opsmith_runtime.backends.cpu.llvm.values import Value, at_most, where
+from opsmith_runtime.backends.cpu.llvm.values import Value, at_most
 from opsmith_runtime.backends.cpu.lowering import stored
 from opsmith_runtime.backends.cpu.rows.accumulators import BLOCK, Accumulator
 from opsmith_runtime.backends.cpu.rows.nests import CACHE_BYTES, Design, Nest
@@ -18,8 +17,6 @@ from opsmith_runtime.backends.cpu.rows.strips import Strip, strips
 from opsmith_runtime.dtypes import itemsize
 from opsmith_runtime.formula.graph import Node, Program, walk
 
-# The longest row for which this kernel also sums columns.
-SHORT_ROW = 8
 _SCRATCH_BYTES = 1 << 16
 
 
@@ -52,20 +49,10 @@ class _Kernel:
         self.kept = {node: f.stack(width * itemsize(node.dtype)) for node in kept}
         cached = cached_nodes(self.passes)
         self.caches = {node: f.stack(CACHE_BYTES // len(cached)) for node in cached}
-        self.sums = {operand: f.stack(SHORT_ROW * self.lanes * 8) for operand in nest.columns}
 
     def emit(self) -> None:
-        nest, f, lanes = self.nest, self.f, self.lanes
-        last = nest.design.row_loops - 1
-        for sums in self.sums.values():
-            f.store(sums, f.const(0, "float64", SHORT_ROW * lanes))
-        tile_width = nest.head.tile_width
-        tiles = (nest.lengths[last] + tile_width - 1) / tile_width
-        with nest.units() as unit:
-            addresses, lengths = nest.locate(unit / tiles, last)
-            left = unit % tiles * tile_width
-            addresses = nest.moved(addresses, last, left)
-            self.width = at_most(nest.lengths[last] - left, tile_width)
+        nest = self.nest
+        with nest.tiles() as (addresses, lengths, self.width):
             for each in self.passes:
                 self._begin(each, addresses)
                 self._pass(each, addresses, lengths)
@@ -74,11 +61,6 @@ class _Kernel:
                     values = self._settled([node for _, node in outputs], addresses, strip)
                     for operand, node in outputs:
                         nest.run(addresses, operand).write(strip, values[node])
-        for operand, sums in self.sums.items():
-            with f.loop(0, nest.lengths[-1]) as position:
-                row = f.load(sums + position * (lanes * 8), "float64", lanes)
-                total = reduce(Value.__add__, [row.shuffle([lane]) for lane in range(lanes)])
-                f.store(nest.starts[operand] + position * nest.strides[-1][operand], total)
 
     def _strips(self) -> Iterator[Strip]:
         return strips(self.f, self.width, self.lanes, ragged=self.nest.design.ragged)
@@ -164,11 +146,6 @@ class _Kernel:
             if node in self.caches:
                 self._put(self.caches[node], place, values[node])
         for number in this.outputs:
-            operand, value = nest.first_output + number, values[nest.program.outputs[number]]
-            if operand not in self.sums:
-                nest.run(addresses, operand).write(strip, value)
-                continue
-            mask, at = strip.mask(), position * self.lanes
-            value = (value if mask is None else where(mask, value, 0)).to("float64")
-            self._put(self.sums[operand], at, self._get(self.sums[operand], "float64", at) + value)
+            run = nest.run(addresses, nest.first_output + number)
+            run.write(strip, values[nest.program.outputs[number]])
         return values

@@ -32,6 +32,9 @@ class Design(NamedTuple):
     caches: bool
     # Whether all rows are segments of one `any` or `all`, so that one can decide for the rest.
     one_answer: bool
+    # For the short kernel: a row's length, and which operands' rows lie end to end.
+    short: int
+    packed: tuple[bool, ...]
 
 
 class Head(NamedTuple):
@@ -78,6 +81,20 @@ class Nest:
             first, at_most(first + self.head.units_per_chunk, self.head.units)
         ) as unit:
             yield unit
+
+    @contextmanager
+    def tiles(self) -> Iterator[tuple[list[Value], list[Value], Value]]:
+        """As `locate`, for the first row of each tile in the chunk; and its number of rows."""
+        last, width = self.design.row_loops - 1, self.head.tile_width
+        count = (self.lengths[last] + width - 1) / width
+        with self.units() as unit:
+            addresses, lengths = self.locate(unit / count, last)
+            left = unit % count * width
+            yield (
+                self.moved(addresses, last, left),
+                lengths,
+                at_most(self.lengths[last] - left, width),
+            )
 
     def locate(self, number: Value, loops: int) -> tuple[list[Value], list[Value]]:
         """The operands' addresses at a point of the first loops, and the lengths along its row."""

@@ -7,8 +7,7 @@ from functools import lru_cache, partial
 from opsmith_runtime.backends.cpu import lowering
 from opsmith_runtime.backends.cpu.elementwise import operand_dtypes
 from opsmith_runtime.backends.cpu.llvm.jit import link
-from opsmith_runtime.backends.cpu.rows import across, along
-from opsmith_runtime.backends.cpu.rows.across import SHORT_ROW
+from opsmith_runtime.backends.cpu.rows import across, along, short
 from opsmith_runtime.backends.cpu.rows.nests import CACHE_BYTES, Design, Head
 from opsmith_runtime.backends.cpu.rows.passes import Pass, cached_nodes, passes_of
 from opsmith_runtime.backends.cpu.rows.strips import MOST_STEP
@@ -17,7 +16,7 @@ from opsmith_runtime.dtypes import itemsize
 from opsmith_runtime.formula.graph import Program
 from opsmith_runtime.strides import Dimension
 
-_ROW_NS = 10
+_UNIT_NS = 10
 
 
 def plan(job: Rowwise, program: Program, params: int) -> tuple[int, int, list[int]]:
@@ -29,48 +28,64 @@ def plan(job: Rowwise, program: Program, params: int) -> tuple[int, int, list[in
     vector = _loop_across(job, sizes[: len(program.inputs)])
     if vector is not None:
         rows.append(rows.pop(vector))
-    loop = job.along[-1] if vector is None else rows[-1]
+    job = job._replace(rows=rows)
+    design = _design(job, program, sizes, is_across=vector is not None)
 
-    passes = _passes(program, job.roles, True)
-    nodes = [node for each in passes for node in (*each.nodes, *each.restored)]
-    lanes = lowering.lanes_for(nodes or program.nodes())
-    steps = tuple(map(_step, loop.strides, sizes))
-    if loop.size < 2 * lanes or (vector is not None and length <= SHORT_ROW):
-        lanes = max(4, lanes // (4 if loop.size < 2 * lanes else 2))
-    cached = cached_nodes(passes)
-    room = CACHE_BYTES // len(cached) // max(itemsize(n.dtype) for n in cached) if cached else 0
-    caches = len(job.along) == 1 and 0 < (length + lanes if vector is None else length * 64) <= room
-    passes = _passes(program, job.roles, caches)
+    passes = _passes(program, job.roles, design.caches)
     element_ns = sum(lowering.element_ns(each.nodes) for each in passes)
     element_ns += lowering.BYTE_NS * sum(sizes[len(program.inputs) :]) * ("element" in job.roles)
-
-    units, width, unit_ns = math.prod(each.size for each in rows), 1, length * element_ns + _ROW_NS
-    if vector is not None:
+    units, width, unit_ns = math.prod(loop.size for loop in rows), 1, length * element_ns
+    if design.across:
         # Wide enough to stream, and narrow enough to leave tiles for many threads.
-        width = min(max(256, units // 16), across.widest_tile(program, passes, lanes))
-        width = min(width, room // length) if caches else width
-        width = max(1, width // lanes) * lanes
-        units = units // loop.size * math.ceil(loop.size / width)
-        unit_ns = min(width, loop.size) * (length * element_ns + 0.1) + _ROW_NS
-    per_chunk = math.ceil(units / job.groups if job.groups else lowering.CHUNK_NS / unit_ns)
-
-    reductions = [node for node in program.nodes() if node.reduces]
-    decides = len(reductions) == 1 and reductions[0].op in ("any", "all") and vector is None
-    design = Design(
-        job.roles,
-        across=vector is not None,
-        lanes=lanes,
-        row_loops=len(rows),
-        along_loops=len(job.along),
-        steps=steps,
-        ragged=bool(loop.size % lanes or (vector is None and (job.total or 0) % lanes)),
-        segmented=job.total is not None,
-        caches=caches,
-        one_answer=decides and job.total is not None and units == rows[0].size,
+        width = min(max(256, units // 16), across.widest_tile(program, passes, design.lanes))
+        width = min(width, _cache_room(passes) // length) if design.caches else width
+        width = max(1, width // design.lanes) * design.lanes
+        units = units // rows[-1].size * math.ceil(rows[-1].size / width)
+        unit_ns = min(width, rows[-1].size) * (unit_ns + 0.1)
+    per_chunk = math.ceil(
+        units / job.groups if job.groups else lowering.CHUNK_NS / (unit_ns + _UNIT_NS)
     )
+
     head = Head(params, units, per_chunk, width, job.total or 0, 8 * length)
-    words = [word for each in (*rows, *job.along) for word in (each.size, *each.strides)]
+    words = [word for loop in (*rows, *job.along) for word in (loop.size, *loop.strides)]
     return _task(program, design), job.groups or math.ceil(units / per_chunk), [*head, *words]
+
+
+def _design(job: Rowwise, program: Program, sizes: Sequence[int], *, is_across: bool) -> Design:
+    inner, passes = job.along[-1], _passes(program, job.roles, True)
+    loop, is_short = job.rows[-1] if is_across else inner, is_across and _is_short(job)
+    varying = [node for each in passes for node in (*each.nodes, *each.restored)]
+    lanes = lowering.lanes_for(varying or program.nodes())
+    if is_short or loop.size < 2 * lanes:
+        lanes = max(4, lanes // 4)
+    needed = inner.size * 64 if is_across else inner.size + lanes
+    kinds = [node.op for node in program.nodes() if node.reduces]
+    is_one_row = job.total is not None and all(each.size == 1 for each in job.rows[1:])
+    strides = zip(loop.strides, inner.strides, sizes, strict=True)
+    return Design(
+        job.roles,
+        across=is_across,
+        lanes=lanes,
+        row_loops=len(job.rows),
+        along_loops=len(job.along),
+        steps=tuple(map(_step, loop.strides, sizes)),
+        ragged=bool(loop.size % lanes or (not is_across and (job.total or 0) % lanes)),
+        segmented=job.total is not None,
+        caches=len(job.along) == 1 and 0 < needed <= _cache_room(passes),
+        one_answer=is_one_row and kinds in (["any"], ["all"]),
+        short=inner.size * is_short,
+        packed=tuple(is_short and (a, b) == (size * inner.size, size) for a, b, size in strides),
+    )
+
+
+def _is_short(job: Rowwise) -> bool:
+    return len(job.along) == 1 and 0 < job.along[0].size <= short.LONGEST and job.total is None
+
+
+def _cache_room(passes: Sequence[Pass]) -> int:
+    """For how many elements the costly values can be kept from one pass to the next."""
+    cached = cached_nodes(passes)
+    return CACHE_BYTES // len(cached) // max(itemsize(n.dtype) for n in cached) if cached else 0
 
 
 def _step(stride: int, size: int) -> int | None:
@@ -90,10 +105,9 @@ def _loop_across(job: Rowwise, sizes: Sequence[int]) -> int | None:
         at for at, loop in enumerate(job.rows) if loop.size >= 8 and (at or job.total is None)
     ]
     best = min(reversed(usable), key=lambda at: gathers(job.rows[at]), default=None)
-    is_short = inner.size <= SHORT_ROW
-    if best is None or (job.groups and not (is_short and len(job.along) == 1)):
+    if best is None or (job.groups and not _is_short(job)):
         return None
-    return best if is_short or gathers(job.rows[best]) < gathers(inner) else None
+    return best if inner.size <= short.LONGEST or gathers(job.rows[best]) < gathers(inner) else None
 
 
 @lru_cache(maxsize=1024)
@@ -101,6 +115,8 @@ def _passes(program: Program, roles: tuple[str, ...], caches: bool) -> list[Pass
     return passes_of(program, roles, caches=caches)
 
 
+@lru_cache(maxsize=4096)
 def _task(program: Program, design: Design) -> int:
-    emit = partial((across if design.across else along).emit, program, design)
+    kernel = short.emit if design.short else across.emit if design.across else along.emit
+    emit = partial(kernel, program, design)
     return link(f"{design}\n{program.text()}", emit, ["task"])["task"]

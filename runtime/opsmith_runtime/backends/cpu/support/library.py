@@ -4,13 +4,21 @@ from functools import cache
 
 from opsmith_runtime.backends.cpu.llvm.functions import Module
 from opsmith_runtime.backends.cpu.llvm.jit import link
-from opsmith_runtime.backends.cpu.support import cpython, entries, pieces, pool, recycler, tiles
+from opsmith_runtime.backends.cpu.support import (
+    cpython,
+    entries,
+    pieces,
+    pool,
+    recycler,
+    tile_copy,
+    tiles,
+)
 
 _EXPORTS = ("launch", "shortcut", "tile_task", "pieces_task", "recycled_malloc", "recycled_free")
 
 
 def _emit(module: Module) -> None:
-    for part in (pool, entries, tiles, pieces, recycler):
+    for part in (pool, entries, tile_copy, tiles, pieces, recycler):
         part.emit(module)
 
 

@@ -131,36 +131,7 @@ def _row_level(loops: list[Dimension], itemsizes: Sequence[int]) -> tuple[int, b
 
 
 def emit(module: Module) -> None:
-    _copy(module.function("copy_tile", 9))
     _task(module.function("tile_task", 2))
-
-
-def _copy(f: Function) -> None:
-    target, target_row, target_column, source, source_row, source_column, rows, columns, size = (
-        f.args
-    )
-    with f.when((target_column == size) & (source_column == size) & (columns * size >= 32)):
-        with f.loop(0, rows) as row:
-            f.copy(target + row * target_row, source + row * source_row, columns * size)
-        f.returns()
-    # The inner loop is the long one or, if both are, the one with the shorter strides.
-    far = abs(target_column) + abs(source_column) > abs(target_row) + abs(source_row)
-    down = where((rows < 16) | (columns < 16), rows > columns, far)
-    outer, inner = where(down, columns, rows), where(down, rows, columns)
-    target_outer, target_step = _swapped(down, target_row, target_column)
-    source_outer, source_step = _swapped(down, source_row, source_column)
-    for width in (1, 2, 4, 8):
-        with f.when(size == width), f.loop(0, outer) as line:
-            to, start = target + line * target_outer, source + line * source_outer
-            for first, stop, step in ((0, inner & -4, 4), (inner & -4, inner, 1)):
-                with f.loop(first, stop, step) as index:
-                    for ahead in range(step):
-                        item = f.load(start + (index + ahead) * source_step, f"uint{8 * width}")
-                        f.store(to + (index + ahead) * target_step, item)
-
-
-def _swapped(condition: Value, a: Value, b: Value) -> tuple[Value, Value]:
-    return where(condition, b, a), where(condition, a, b)
 
 
 def _task(f: Function) -> None:
