@@ -70,6 +70,16 @@ def sin(terms: int) -> Fit:
     return _in_square(mp.sinc, mp.pi / 2 * 1.01, terms)
 
 
+def asin(terms: int) -> Fit:
+    """asin(x) = x + x**3 * P(x**2), for |x| <= 1 / 2."""
+    return _in_square(lambda x: mp.asin(x) / x, 0.5, terms)
+
+
+def atan(terms: int) -> Fit:
+    """atan(x) = x + x**3 * P(x**2), for |x| <= 1."""
+    return _in_square(lambda x: mp.atan(x) / x, 1, terms)
+
+
 def log(terms: int) -> Fit:
     """log((1 + s) / (1 - s)) = 2 * s + s**3 * P(s**2), for a ratio within sqrt(2) of 1."""
     return _in_square(lambda s: 2 * mp.atanh(s) / s, 3 - mp.sqrt(8), terms, at_zero=2)
@@ -126,6 +136,8 @@ FITS: dict[Callable[..., Fit], tuple[tuple[float, ...], tuple[float, ...]]] = {
     x_coth_x: ((2,), (5,)),
     x_cot_x: ((4,), (9,)),
     sin: ((4,), (8,)),
+    asin: ((5,), (12,)),
+    atan: ((8,), (20,)),
     log: ((3,), (7,)),
     log_to_two: ((4,), (10,)),
     log_for_pow: ((3,), (7,)),

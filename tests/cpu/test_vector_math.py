@@ -21,6 +21,9 @@ from opsmith_runtime.backends.cpu.vector import (
     error_function,
     exponential,
     halves,
+    hypotenuse,
+    inverse_hyperbolic,
+    inverse_trigonometric,
     logarithm,
     power,
     trigonometric,
@@ -65,13 +68,24 @@ CASES = {
     "sin": Case(trigonometric.sin, np.sin, mp.sin),
     "cos": Case(trigonometric.cos, np.cos, mp.cos),
     "tan": Case(trigonometric.tan, np.tan, mp.tan),
+    "asin": Case(inverse_trigonometric.asin, np.arcsin, mp.asin),
+    "acos": Case(inverse_trigonometric.acos, np.arccos, mp.acos),
+    "atan": Case(inverse_trigonometric.atan, np.arctan, mp.atan),
+    "asinh": Case(inverse_hyperbolic.asinh, np.arcsinh, mp.asinh),
+    "acosh": Case(inverse_hyperbolic.acosh, np.arccosh, mp.acosh),
+    "atanh": Case(inverse_hyperbolic.atanh, np.arctanh, mp.atanh),
     "erf": Case(error_function.erf, in_c(math.erf), mp.erf),
     # mpmath overflows on huge arguments, where the result has long been constant.
     "erfc": Case(error_function.erfc, in_c(math.erfc), lambda x: mp.erfc(max(x, -100))),
 }
 POW = Case(power.pow, np.power, mp.power)
+OF_A_POINT = {
+    "atan2": Case(inverse_trigonometric.atan2, np.arctan2, mp.atan2),
+    "hypot": Case(hypotenuse.hypot, np.hypot, mp.hypot),
+}
 
 each_function = pytest.mark.parametrize("name", CASES)
+each_of_a_point = pytest.mark.parametrize("name", OF_A_POINT)
 each_dtype = pytest.mark.parametrize("dtype", ["float32", "float64"])
 each_half = pytest.mark.parametrize("half", HALF_TYPES)
 
@@ -197,6 +211,15 @@ def pow_samples(dtype, count=None):
     return x, np.where(x < 0, np.round(y), y)
 
 
+def point_samples(dtype, count=None):
+    """Coordinates of every size: unrelated ones, and ones close enough for both to count."""
+    x = samples(dtype, count)
+    x = x[x != 0]
+    rng = np.random.default_rng(2)
+    near = (x * rng.uniform(-3, 3, len(x))).astype(dtype)
+    return np.concatenate([x, x]), np.concatenate([near, rng.permutation(x)])
+
+
 @each_dtype
 @each_function
 def test_is_within_3_ulp(cpu, name, dtype):
@@ -258,6 +281,47 @@ def test_pow_is_exact_when_the_power_is_representable(cpu, dtype):
     roots = [(x * x, 0.5, x) for x in range(1000)]
     x, y, expected = np.array(exact + roots, dtype).T
     np.testing.assert_array_equal(run(cpu, POW.emit, x, y), expected)
+
+
+@each_dtype
+@pytest.mark.parametrize("name", ["asin", "acos", "acosh", "atanh"])
+def test_the_ends_of_a_domain_give_the_exact_limits(cpu, name, dtype):
+    x = np.array([1, -1], dtype)
+    expected = CASES[name].in_float64(x.astype("float64")).astype(dtype)
+    assert same(run(cpu, CASES[name].emit, x), expected).all()
+
+
+@each_dtype
+@each_of_a_point
+def test_a_function_of_a_point_is_within_3_ulp(cpu, name, dtype):
+    assert_accurate(cpu, OF_A_POINT[name], *point_samples(dtype))
+
+
+@each_dtype
+@each_of_a_point
+def test_a_function_of_a_point_has_the_special_cases_of_c99(cpu, name, dtype):
+    case = OF_A_POINT[name]
+    a, b = np.array(list(product(edges(dtype), repeat=2))).T
+    special = (a == 0) | (b == 0) | ~np.isfinite(a) | ~np.isfinite(b)
+    a, b = a[special], b[special]
+    expected = case.in_float64(a.astype("float64"), b.astype("float64")).astype(dtype)
+    assert same(run(cpu, case.emit, a, b), expected).all()
+
+
+@each_dtype
+@each_of_a_point
+def test_a_function_of_a_point_is_within_3_ulp_at_the_extremes(cpu, name, dtype):
+    info = np.finfo(dtype)
+    sizes = [3 * info.smallest_subnormal, info.tiny, info.tiny / info.eps, 1, info.max / 2]
+    values = with_neighbours(np.array([*sizes, *np.sqrt(sizes), np.sqrt(info.max)], dtype))
+    assert_accurate(cpu, OF_A_POINT[name], *np.array(list(product(values, repeat=2))).T)
+
+
+@each_dtype
+@each_of_a_point
+def test_a_point_depends_neither_on_the_others_nor_on_their_count(name, dtype):
+    emit, arrays = OF_A_POINT[name].emit, point_samples(dtype)
+    assert same(run(target(), emit, *arrays, lanes=1), run(target(), emit, *arrays)).all()
 
 
 def widened(bits, half):

@@ -270,16 +270,16 @@ _TABLE = [
     _math("sin", "trigonometric").sloping("d * cos(x)"),
     _math("cos", "trigonometric").sloping("-d * sin(x)"),
     _math("tan", "trigonometric").sloping("d * (1 + out * out)"),
-    _math("asin", "libm", xp="arcsin").sloping("d / sqrt((1 - x) * (1 + x))"),
-    _math("acos", "libm", xp="arccos").sloping("-d / sqrt((1 - x) * (1 + x))"),
-    _math("atan", "libm", xp="arctan").sloping("d / (1 + x * x)"),
-    _math("asinh", "libm", xp="arcsinh").sloping("d / hypot(x, 1)"),
-    _math("acosh", "libm", xp="arccosh").sloping("d / (sqrt(x - 1) * sqrt(x + 1))"),
-    _math("atanh", "libm", xp="arctanh").sloping("d / ((1 - x) * (1 + x))"),
-    _math("atan2", "libm", "x y", "f", xp="arctan2").sloping(
+    _math("asin", "inverse_trigonometric", xp="arcsin").sloping("d / sqrt((1 - x) * (1 + x))"),
+    _math("acos", "inverse_trigonometric", xp="arccos").sloping("-d / sqrt((1 - x) * (1 + x))"),
+    _math("atan", "inverse_trigonometric", xp="arctan").sloping("d / (1 + x * x)"),
+    _math("asinh", "inverse_hyperbolic", xp="arcsinh").sloping("d / hypot(x, 1)"),
+    _math("acosh", "inverse_hyperbolic", xp="arccosh").sloping("d / (sqrt(x - 1) * sqrt(x + 1))"),
+    _math("atanh", "inverse_hyperbolic", xp="arctanh").sloping("d / ((1 - x) * (1 + x))"),
+    _math("atan2", "inverse_trigonometric", "x y", "f", xp="arctan2").sloping(
         _ANGLE.format("y"), _ANGLE.format("-x")
     ),
-    _math("hypot", "libm", "x y", "f").sloping(
+    _math("hypot", "hypotenuse", "x y", "f").sloping(
         "where(out != 0, d * (x / out), 0)", "where(out != 0, d * (y / out), 0)"
     ),
     _math("nextafter", "libm", "x y", "f")._replace(on_halves=_HALF_NEXTAFTER).sloping("d", None),
