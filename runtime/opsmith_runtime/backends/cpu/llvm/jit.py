@@ -77,4 +77,6 @@ def _machine() -> Any:
 
 @cache
 def _engine() -> Any:
-    return immortal(llvm.create_lljit_compiler(_machine()))
+    # JITLink keeps an object's sections together. The default linker maps each by itself, and
+    # aborts when two land further apart than 32-bit offsets reach.
+    return immortal(llvm.create_lljit_compiler(_machine(), use_jit_link=True))
