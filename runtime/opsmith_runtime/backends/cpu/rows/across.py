@@ -13,10 +13,10 @@ from opsmith_runtime.backends.cpu.llvm.values import Value, at_most, where
 from opsmith_runtime.backends.cpu.lowering import stored
 from opsmith_runtime.backends.cpu.rows.accumulators import BLOCK, Accumulator
 from opsmith_runtime.backends.cpu.rows.nests import CACHE_BYTES, Design, Nest
-from opsmith_runtime.backends.cpu.rows.passes import Pass, cached_nodes, passes_of
 from opsmith_runtime.backends.cpu.rows.strips import Strip, strips
 from opsmith_runtime.dtypes import itemsize
 from opsmith_runtime.formula.graph import Node, Program, walk
+from opsmith_runtime.formula.passes import Pass, cached_nodes, passes_of
 
 # The longest row for which this kernel also sums columns.
 SHORT_ROW = 8
@@ -41,7 +41,9 @@ class _Kernel:
     def __init__(self, nest: Nest) -> None:
         self.nest, self.f, self.lanes = nest, nest.f, nest.design.lanes
         f, program = self.f, nest.program
-        self.passes = passes_of(program, nest.design.roles, caches=nest.design.caches)
+        self.passes = passes_of(
+            program, nest.design.roles, lowering.is_costly, caches=nest.design.caches
+        )
         width = widest_tile(program, self.passes, self.lanes)
         self.accumulators = {node: Accumulator(f, node) for node in program.nodes() if node.reduces}
         self.states = {

@@ -8,11 +8,11 @@ from opsmith_runtime.backends.cpu.llvm.values import Value, at_most, where
 from opsmith_runtime.backends.cpu.lowering import stored
 from opsmith_runtime.backends.cpu.rows.accumulators import BLOCK, Accumulator
 from opsmith_runtime.backends.cpu.rows.nests import CACHE_BYTES, Design, Nest
-from opsmith_runtime.backends.cpu.rows.passes import Pass, cached_nodes, passes_of
 from opsmith_runtime.backends.cpu.rows.strips import Strip
 from opsmith_runtime.backends.cpu.support.entries import shared_word
 from opsmith_runtime.dtypes import itemsize
 from opsmith_runtime.formula.graph import Node, Program, walk
+from opsmith_runtime.formula.passes import Pass, cached_nodes, passes_of
 
 
 def emit(program: Program, design: Design, module: Module) -> None:
@@ -22,7 +22,9 @@ def emit(program: Program, design: Design, module: Module) -> None:
 class _Kernel:
     def __init__(self, nest: Nest) -> None:
         self.nest, self.f, self.lanes = nest, nest.f, nest.design.lanes
-        self.passes = passes_of(nest.program, nest.design.roles, caches=nest.design.caches)
+        self.passes = passes_of(
+            nest.program, nest.design.roles, lowering.is_costly, caches=nest.design.caches
+        )
         cached = cached_nodes(self.passes)
         self.caches = {node: self.f.stack(CACHE_BYTES // len(cached)) for node in cached}
 

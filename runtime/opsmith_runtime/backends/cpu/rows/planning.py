@@ -10,11 +10,11 @@ from opsmith_runtime.backends.cpu.llvm.jit import link
 from opsmith_runtime.backends.cpu.rows import across, along
 from opsmith_runtime.backends.cpu.rows.across import SHORT_ROW
 from opsmith_runtime.backends.cpu.rows.nests import CACHE_BYTES, Design, Head
-from opsmith_runtime.backends.cpu.rows.passes import Pass, cached_nodes, passes_of
 from opsmith_runtime.backends.cpu.rows.strips import MOST_STEP
 from opsmith_runtime.backends.protocol import Rowwise
 from opsmith_runtime.dtypes import itemsize
 from opsmith_runtime.formula.graph import Program
+from opsmith_runtime.formula.passes import Pass, cached_nodes, passes_of
 from opsmith_runtime.strides import Dimension
 
 _ROW_NS = 10
@@ -98,7 +98,7 @@ def _loop_across(job: Rowwise, sizes: Sequence[int]) -> int | None:
 
 @lru_cache(maxsize=1024)
 def _passes(program: Program, roles: tuple[str, ...], caches: bool) -> list[Pass]:
-    return passes_of(program, roles, caches=caches)
+    return passes_of(program, roles, lowering.is_costly, caches=caches)
 
 
 def _task(program: Program, design: Design) -> int:

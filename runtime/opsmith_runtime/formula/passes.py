@@ -1,9 +1,8 @@
 """The passes that a program makes over each row, and what each computes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from opsmith_runtime.backends.cpu import lowering
 from opsmith_runtime.formula.graph import Node, Program, walk
 
 _MOST_CACHED = 4
@@ -22,7 +21,9 @@ class Pass(NamedTuple):
     restored: list[Node]
 
 
-def passes_of(program: Program, roles: Sequence[str], *, caches: bool) -> list[Pass]:
+def passes_of(
+    program: Program, roles: Sequence[str], is_costly: Callable[[Node], bool], *, caches: bool
+) -> list[Pass]:
     """All outputs are written in the last pass, so that one may replace an input."""
     depth: dict[Node, int] = {}
     for node in program.nodes():
@@ -47,7 +48,7 @@ def passes_of(program: Program, roles: Sequence[str], *, caches: bool) -> list[P
             Pass(reductions, outputs, nodes, [n for n in needed if not n.indices], restored)
         )
         if caches:
-            costly += filter(lowering.is_costly, nodes)
+            costly += filter(is_costly, nodes)
             del costly[_MOST_CACHED:]
     return passes
 
