@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -114,8 +115,22 @@ def check_writable(backend: Backend, outs: Sequence[Any]) -> None:
             start, _, other = spans[position]
             if start >= end:
                 break
-            if backend.xp.shares_memory(out, other):
+            if np.shares_memory(_outline(backend, out), _outline(backend, other)):
                 raise AttrError("two arrays of out overlap")
+
+
+def _outline(backend: Backend, array: Any) -> np.ndarray[Any, Any]:
+    """A host array with the addresses of one on any device. Its elements must never be read."""
+    if isinstance(array, np.ndarray):
+        return array
+    interface = {
+        "version": 3,
+        "data": (backend.address(array), True),
+        "shape": array.shape,
+        "strides": array.strides,
+        "typestr": f"|V{array.dtype.itemsize}",
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
 def _span(backend: Backend, array: Any) -> tuple[int, int]:
