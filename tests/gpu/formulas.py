@@ -6,8 +6,8 @@ from opsmith_runtime import dtypes
 from opsmith_runtime.dispatch.op import Op
 from opsmith_runtime.formula.primitives import PRIMITIVES
 from opsmith_runtime.formula.programs import specialise
-from opsmith_runtime.formula.variants import Operand, Result, Variant
 from opsmith_runtime.formula.syntax import FormulaError
+from opsmith_runtime.formula.variants import Operand, Result, Variant
 from opsmith_runtime.schema import Attr, Formula, Input, Kernel, Output, Schema
 
 REAL = [name for name in dtypes.GROUPS["all"] if name not in dtypes.COMPLEX]

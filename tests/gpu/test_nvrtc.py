@@ -13,8 +13,8 @@ from opsmith_runtime.backends.gpu import loops, source
 from opsmith_runtime.backends.protocol import Elementwise
 from opsmith_runtime.dispatch import inference
 from opsmith_runtime.formula import c_source
-from opsmith_runtime.formula.primitives import PRIMITIVES
 from opsmith_runtime.formula.lowering import is_complex, lower
+from opsmith_runtime.formula.primitives import PRIMITIVES
 
 cupy = pytest.importorskip("cupy")
 

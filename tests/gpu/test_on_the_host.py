@@ -34,7 +34,8 @@ def names():
 def run(names, tmp_path):
     def run(*arguments, **settings):
         environment = os.environ | settings
-        environment["PYTHONPATH"] = str(Path(__file__).with_name("stand_in"))
+        paths = [str(Path(__file__).with_name("stand_in")), os.environ.get("PYTHONPATH")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         environment["OPSMITH_CACHE_DIR"] = str(tmp_path)
         environment["STAND_IN_NAMES"] = names
         # A sanitizer's report goes straight to the descriptor, which must stay uncaptured.
@@ -71,6 +72,10 @@ def sanitizers():
 
 def test_the_kernels_under_sanitizers(run):
     run("tests/gpu/test_kernels.py", **sanitizers())
+
+
+def test_the_row_kernels_under_sanitizers(run):
+    run("tests/gpu/test_rows.py", **sanitizers())
 
 
 def test_the_backend(run):

@@ -81,7 +81,7 @@ def statements(
 
 def _expression(node: Node, args: list[str], dialect: Dialect) -> str:
     if node.op == "const":
-        return _literal(node.value, node.dtype)
+        return literal(node.value, node.dtype)
     if node.op == "cast":
         source = node.args[0].dtype
         if source in HALVES or node.dtype in HALVES:
@@ -95,7 +95,7 @@ def _expression(node: Node, args: list[str], dialect: Dialect) -> str:
     return spelling.format(U=unsigned, **dict(zip(primitive.params.split(), args, strict=True)))
 
 
-def _literal(value: float, dtype: str) -> str:
+def literal(value: float, dtype: str) -> str:
     if KIND[dtype] in "bu":
         return f"{value:d}u"
     if KIND[dtype] == "i":

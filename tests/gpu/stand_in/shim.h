@@ -1,5 +1,7 @@
-// Enough of CUDA for g++ to run a kernel that has no barriers, one thread after another.
-// It includes no header, since each would double the time of a compile.
+// Enough of CUDA for g++ to run a kernel.
+// It includes no C++ header, since each would double the time of a compile.
+
+#include "fibers.h"
 
 #define __device__
 #define __global__
@@ -7,7 +9,24 @@
 #define __launch_bounds__(threads)
 #define memcpy __builtin_memcpy
 
-static struct { unsigned x; } blockIdx, threadIdx;
+// Blocks run one after another.
+#define __shared__ static
+
+inline void __syncthreads() { fibers::wait(fibers::block); }
+inline void __syncwarp() { fibers::wait(fibers::warp); }
+
+inline unsigned __shfl_sync(unsigned mask, unsigned value, unsigned lane) {
+  static unsigned offered[fibers::most];
+  if (mask != ~0u || lane > 31) __builtin_trap();
+  offered[threadIdx.x] = value;
+  __syncwarp();
+  value = offered[threadIdx.x / 32 * 32 + lane];
+  __syncwarp();
+  return value;
+}
+inline unsigned __shfl_xor_sync(unsigned mask, unsigned value, unsigned bits) {
+  return __shfl_sync(mask, value, threadIdx.x % 32 ^ bits);
+}
 
 inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
@@ -54,22 +73,21 @@ struct Parameter {
 
 // Unlike the driver, this refuses arguments of the wrong number or size. An empty one ends them.
 template <class... Types>
-bool run_grid(void (*kernel)(Types...), unsigned blocks, unsigned threads, const Argument *next) {
+bool run_grid(void (*kernel)(Types...), fibers::Grid grid, const Argument *next) {
   bool fits = true;
   struct Call {
-    Call(void (*kernel)(Types...), unsigned blocks, unsigned threads, Parameter<Types>... given,
-         bool complete) {
-      // Backwards, so that a kernel which counts on the order of its threads shows it.
-      for (blockIdx.x = complete ? blocks : 0; blockIdx.x--;)
-        for (threadIdx.x = threads; threadIdx.x--;) kernel(given.value...);
+    Call(void (*kernel)(Types...), fibers::Grid grid, Parameter<Types>... given, bool complete) {
+      auto thread = [&] { kernel(given.value...); };
+      if (complete) fibers::run(grid, [](void *call) { (*(decltype(thread) *)call)(); }, &thread);
     }
   };
   // Braces evaluate from left to right.
-  Call{kernel, blocks, threads, Parameter<Types>(next, fits)..., fits = fits && !next->size};
+  Call{kernel, grid, Parameter<Types>(next, fits)..., fits = fits && !next->size};
   return fits;
 }
 
 #define EXPORT(kernel) \
-  extern "C" bool run_##kernel(unsigned blocks, unsigned threads, const Argument *arguments) { \
-    return run_grid(kernel, blocks, threads, arguments); \
+  extern "C" bool run_##kernel(unsigned blocks, unsigned threads, bool backwards, \
+                               const Argument *arguments) { \
+    return run_grid(kernel, {blocks, threads, backwards}, arguments); \
   }

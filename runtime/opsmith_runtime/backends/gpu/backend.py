@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from opsmith_runtime import dtypes, loading
-from opsmith_runtime.backends.protocol import Array, Backend, Elementwise, Function
+from opsmith_runtime.backends.gpu import occupancy
+from opsmith_runtime.backends.protocol import Array, Backend, Elementwise, Function, Rowwise
 from opsmith_runtime.errors import DeviceError, DTypeError
 from opsmith_runtime.strides import dense_strides
 
@@ -67,6 +68,15 @@ class GpuBackend(Backend):
 
     def prepare(self, job: Elementwise) -> Function:
         return self._launches.elementwise(job)  # type: ignore[no-any-return]
+
+    def prepare_rows(self, job: Rowwise) -> Function:
+        return self._launches.rowwise(job)  # type: ignore[no-any-return]
+
+    def segments(self, rows: int, length: int, across: bool) -> int:
+        return occupancy.segments(rows, length, across)
+
+    def groups(self, rows: int, length: int, across: bool) -> int:
+        return occupancy.groups(rows, length, across)
 
     def may_overlap(self, a: Array, b: Array) -> bool:
         # `may_share_memory` takes two views that were imported one by one, as by DLPack, as apart.

@@ -1,13 +1,13 @@
 """Turns a job into a Python callable, with all that a launch needs worked out beforehand."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import cupy
 
-from opsmith_runtime.backends.gpu import loops, source
+from opsmith_runtime.backends.gpu import loops, row_loops, row_source, source
 from opsmith_runtime.backends.gpu.compiler import Functions
-from opsmith_runtime.backends.protocol import Elementwise, Function
+from opsmith_runtime.backends.protocol import Elementwise, Function, Rowwise
 from opsmith_runtime.errors import KernelError
 from opsmith_runtime.formula.graph import Graph, Program
 from opsmith_runtime.formula.lowering import lower
@@ -21,13 +21,49 @@ def _functions(program: Program, form: loops.Form) -> Functions:
     return Functions(source.elementwise(program, form), source.ENTRY)
 
 
+@lru_cache(maxsize=4096)
+def _row_functions(program: Program, form: row_loops.Form, grain: row_loops.Grain) -> Functions:
+    return Functions(row_source.rowwise(program, form, grain), row_source.ENTRY)
+
+
 def elementwise(job: Elementwise) -> Function:
-    """The launch goes to the current device and stream, and does not wait."""
     lowered, loop = lower(job.program, "c"), loops.plan(job)
-    functions = _functions(lowered, loop.form)
+    constants = (*_params(job, lowered), loop.layout)
+    return _launcher(_functions(lowered, loop.form), loop.blocks, loops.THREADS, constants)
+
+
+def rowwise(job: Rowwise) -> Function:
+    """Misaligned arrays get a kernel of their own, which then costs the usual one no registers."""
+    lowered = lower(job.program, "c")
+    loop = row_loops.plan(job, lowered)
+    constants = (*_params(job, lowered), loop.layout)
+
+    @cache
+    def launcher(grain: row_loops.Grain) -> Function:
+        functions = _row_functions(lowered, loop.form, grain)
+        return _launcher(functions, loop.blocks, loop.form.threads, constants)
+
+    def launch(*operands: Any) -> None:
+        grain = loop.grain
+        for at, pack_bytes, itemsize in loop.alignments:
+            address = operands[at].data.ptr
+            if address % pack_bytes and grain != "bytes":
+                grain = "bytes" if address % itemsize else "elements"
+        launcher(grain)(*operands)
+
+    return launch
+
+
+def _params(job: Elementwise | Rowwise, lowered: Program) -> list[Any]:
     values = dict(zip(job.program.params(), job.params, strict=True))
-    constants = (*(values[param] for param in lowered.params()), loop.layout)
-    grid, block = (loop.blocks,), (loops.THREADS,)
+    return [values[param] for param in lowered.params()]
+
+
+def _launcher(
+    functions: Functions, blocks: int, threads: int, constants: tuple[Any, ...]
+) -> Function:
+    """The launch goes to the current device and stream, and does not wait."""
+    grid, block = (blocks,), (threads,)
     current_device = cupy.cuda.runtime.getDevice
 
     def launch(*operands: Any) -> None:

@@ -4,16 +4,15 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-import numpy as np
-
 from opsmith_runtime import dtypes
+from opsmith_runtime.backends.gpu.layouts import reach, strided, struct
 from opsmith_runtime.backends.protocol import Elementwise
 from opsmith_runtime.strides import Dimension, coalesce
 
 THREADS = 128
 
 # The widest load, and how many elements a thread needs in flight to hide the memory's latency.
-_PACK_BYTES = 16
+PACK_BYTES = 16
 _THREAD_ELEMENTS = 8
 _MOST_PACKS = 4
 
@@ -62,37 +61,20 @@ def plan(job: Elementwise) -> Loop:
         tuple(accesses),
         width,
         None if contiguous else len(nest),
-        "uint32" if max(size, _reach(nest)) < 2**31 else "uint64",
+        "uint32" if max(size, reach(nest)) < 2**31 else "uint64",
     )
     blocks = -(-size // (THREADS * form.packs * width))
     index = dtypes.named(form.index_dtype)
-    return Loop(form, blocks, index.type(size) if contiguous else _strided(size, nest, index))
+    return Loop(
+        form, blocks, index.type(size) if contiguous else struct(strided(nest, index), index)
+    )
 
 
 def _width(nest: Sequence[Dimension], itemsizes: Sequence[int]) -> int:
     """The most neighbours in the innermost loop that every array can move at once."""
     moving = [(at, n) for at, n in enumerate(itemsizes) if nest[0].strides[at]]
-    width = _PACK_BYTES // max(n for _, n in moving)
+    width = PACK_BYTES // max(n for _, n in moving)
     if len(nest) == 1:
         return width
     rows = [loop.strides[at] // n for loop in nest[1:] for at, n in moving]
     return math.gcd(width, nest[0].size, *rows)
-
-
-def _reach(nest: Sequence[Dimension]) -> int:
-    """A bound on the distance in bytes between two elements of one array."""
-    spans = ([abs(stride) * (loop.size - 1) for stride in loop.strides] for loop in nest)
-    return max(map(sum, zip(*spans, strict=True)))
-
-
-def _strided(size: int, nest: Sequence[Dimension], index: np.dtype[Any]) -> np.ndarray[Any, Any]:
-    bits = 8 * index.itemsize
-    words = [size]
-    for loop in nest:
-        # Granlund and Montgomery's division by an invariant integer.
-        shift = (loop.size - 1).bit_length()
-        words += [loop.size, 2**bits * (2**shift - loop.size) // loop.size + 1, shift]
-    for strides in zip(*(loop.strides for loop in nest), strict=True):
-        words += [stride % 2**bits for stride in strides]
-    # CuPy passes a host array by value if it has one element.
-    return np.array(words, index).view(f"V{len(words) * index.itemsize}")

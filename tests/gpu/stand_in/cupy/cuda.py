@@ -19,6 +19,9 @@ _COMPILE += ["-fno-exceptions", "-fno-gnu-unique", "-Wl,-Bsymbolic", "-include",
 # How many times each thing that costs time on a GPU has happened.
 events = Counter()
 
+# The order in which blocks, warps and lanes run. No result may depend on it.
+backwards = True
+
 _thread = threading.local()
 
 
@@ -153,7 +156,7 @@ class Function:
         arguments = (_Argument * len(values))(*((value, len(value)) for value in values))
         # The shim keeps the running thread's number in a global.
         with _launching:
-            fitted = self._run(max(1, *grid), max(1, *block), arguments)
+            fitted = self._run(max(1, *grid), max(1, *block), backwards, arguments)
         assert fitted, "the arguments do not fit the kernel's parameters"
 
 

@@ -1,4 +1,4 @@
-// Where each array's elements lie. `loops.py` writes these structs.
+// Where each array's elements lie. `layouts.py` writes these structs.
 //
 // Elements are numbered in the order of the loops. `Index` is unsigned, and wide enough that every
 // number and every byte offset leaves its top bit for a sign.
