@@ -6,14 +6,14 @@ import re
 import numpy as np
 import pytest
 from tests.gpu.formulas import REAL, conversions, primitive_calls, program_of
+from tests.gpu.recording import sources_of
 
 import opsmith
 from opsmith_runtime import KernelError, dtypes
 from opsmith_runtime.backends.gpu import loops, source
 from opsmith_runtime.backends.protocol import Elementwise
-from opsmith_runtime.dispatch import inference
 from opsmith_runtime.formula import c_source
-from opsmith_runtime.formula.lowering import is_complex, lower
+from opsmith_runtime.formula.lowering import lower
 from opsmith_runtime.formula.primitives import PRIMITIVES
 
 cupy = pytest.importorskip("cupy")
@@ -65,39 +65,78 @@ def test_every_primitive_and_conversion_compiles(dtype):
     assert compiler.build(text, "sm_90").startswith(CUBIN)
 
 
-def standard_programs(name, only=None):
-    """An op's programs, for each choice of its attrs and each dtype or only one."""
-    schema = opsmith.registry.ops[name]
-    settings = itertools.product(*(attr.choices or [attr.default] for attr in schema.attrs))
-    for attrs, kernel in itertools.product(settings, gpu_formulas(schema)):
-        for dtype in [only] if only in kernel.dtypes else kernel.dtypes:
-            inputs = [opsmith.Meta((), (spec.dtypes or [dtype])[0]) for spec in schema.inputs]
-            program = inference.program_of(inference.check(schema, inputs, attrs), kernel)
-            if not is_complex(program):
-                yield program
+def real_dtypes(schema):
+    kernels = [k for k in schema.kernels if k.backend == "gpu" and k.is_formula]
+    return [dtype for kernel in kernels for dtype in kernel.dtypes if dtype in REAL]
 
 
-def gpu_formulas(schema):
-    return [kernel for kernel in schema.kernels if kernel.backend == "gpu" and kernel.is_formula]
+def compile_standard_op(name, dtype, shape, **layout):
+    """Forward and backward, for each choice of its attrs."""
+    choices = {a.name: a.choices for a in opsmith.registry.ops[name].attrs if a.choices}
+    for chosen in itertools.product(*choices.values()):
+        sources = sources_of(
+            name, dtype, shape, **layout, **dict(zip(choices, chosen, strict=True))
+        )
+        assert sources
+        for text in sources:
+            assert compiler.build(text, "sm_90").startswith(CUBIN)
 
 
 each_formula_op = pytest.mark.parametrize(
-    "name", [name for name, schema in opsmith.registry.ops.items() if gpu_formulas(schema)]
+    "name", [name for name, schema in opsmith.registry.ops.items() if real_dtypes(schema)]
 )
 
 
 @each_formula_op
 def test_a_standard_op_compiles(name):
-    for program in standard_programs(name, only="bfloat16"):
-        assert compiler.build(loop_and_source(program)[1], "sm_90").startswith(CUBIN)
+    compile_standard_op(name, "bfloat16", (16, 256))
 
 
 @pytest.mark.slow
 @each_formula_op
-@pytest.mark.parametrize("layout", [CONTIGUOUS, ROW, TRANSPOSED, HUGE])
-def test_a_standard_op_compiles_for_every_dtype_and_loop(name, layout):
-    for program in standard_programs(name):
-        assert compiler.build(loop_and_source(program, layout)[1], "sm_90").startswith(CUBIN)
+def test_a_standard_op_compiles_for_every_dtype(name):
+    for dtype in real_dtypes(opsmith.registry.ops[name]):
+        compile_standard_op(name, dtype, (16, 1024))
+
+
+@pytest.mark.slow
+@each_formula_op
+def test_a_standard_op_compiles_for_every_loop(name):
+    compile_standard_op(name, "float32", (4096, 512), order=(1, 0))
+    compile_standard_op(name, "float16", (2**16, 2**16), grain="elements")
+    compile_standard_op(name, "float64", (1001, 3), grain="bytes")
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "length"),
+    [
+        ("softmax", "float32", 1024),
+        ("softmax", "float16", 2**16),
+        ("layer_norm", "float32", 4096),
+        ("layer_norm", "bfloat16", 8192),
+    ],
+)
+def test_contiguous_rows_move_16_bytes_at_a_time_and_spill_nothing(
+    monkeypatch, name, dtype, length
+):
+    forward, backward, *_ = sources_of(name, dtype, (4096, length))
+    for text in (forward, backward):
+        code = compiler.build(text, "compute_90").decode()
+        loads = set(re.findall(r"ld\.global\S*", code))
+        assert loads
+        assert all(re.search(r"global\.(v4\.[a-z]32|v2\.[a-z]64|[a-z]64)", load) for load in loads)
+        assert re.search(r"st\.global\.(v4\.[a-z]32|v2\.[a-z]64)", code)
+        assert not re.search(r"\.local|\b(atom|red)\.", code)
+    # It is the assembler that runs out of registers.
+    strict = ("--ptxas-options=--warn-on-spills", "--ptxas-options=--warning-as-error")
+    monkeypatch.setattr(compiler, "_OPTIONS", (*compiler._OPTIONS, *strict))
+    for text in (forward, backward):
+        compiler.build(text, "sm_90")
+
+
+def test_a_float32_sum_converts_one_value_in_eight():
+    code = compiler.build(sources_of("sum", "float32", (4096, 2**16), axis=1)[0], "compute_90")
+    assert (code.count(b"ld.global.v4"), code.count(b"cvt.f64.f32")) == (4, 2)
 
 
 def test_no_primitive_is_left_out_of_the_calls():

@@ -20,8 +20,7 @@ struct Loop {{
   using Layout = RowLayout<{index}, {form.ranks[0]}, {form.ranks[1]}, {operands}>;
   using Team = ::Team<{form.threads}, {form.team}, {form.spacing}>;
   static constexpr int packs = {form.packs}, width = {form.width};
-  static constexpr bool held = {form.held:d}, contiguous = {form.contiguous:d}, \
-ragged = {form.ragged:d};
+  static constexpr bool {flags};
   static constexpr Cut cut = Cut::{form.cut};
   static constexpr Grain grain = Grain::{grain};
 }};
@@ -54,6 +53,7 @@ def rowwise(program: Program, form: Form, grain: Grain) -> str:
         index=CUDA.types[form.index_dtype],
         operands=len(stored),
         form=form,
+        flags=f"held = {form.held}, contiguous = {form.contiguous}, ragged = {form.ragged}".lower(),
         grain=grain,
         functions=c_source.support(program.nodes(), CUDA) + "\n".join(steps),
         entry=ENTRY,
@@ -127,14 +127,19 @@ class _Body:
         return lines
 
     def _row(self) -> list[str]:
-        lines = [f"x{node.value}.hold(row);" for node in self._streams if self._form.held]
+        # What only the last pass reads, such as a weight, need not take up registers until then.
+        early = {node for each in self._passes[:-1] or self._passes for node in each.nodes}
+        held = self._streams if self._form.held else []
+        lines = [f"x{node.value}.hold(row);" for node in held if node in early]
         lines += self._settle(self._row_values)
         lines += [
             f"{CUDA.types[node.dtype]} c{self._numbers[node]}[Loop::packs * Loop::width] = {{}};"
             for node in self._cached
         ]
         for each in self._passes:
-            lines += [*self._settle(each.fixed), *self._pass(each)]
+            lines += self._settle(each.fixed)
+            lines += [f"x{n.value}.hold(row);" for n in held if n in each.nodes and n not in early]
+            lines += self._pass(each)
         results = {number: self._program.outputs[number] for number in self._outputs("row")}
         lines += self._settle(list(results.values()))
         if results and self._row_values:
