@@ -87,7 +87,8 @@ def test_paddles_cases(run):
 
 
 def test_the_generated_tests_for_one_dtype(run):
-    run("generated/tests", "-k", "gpu-float16")
+    # `test_rows.py` has the two families that would cost the most compiles.
+    run("generated/tests", "-k", "gpu-float16 and matches_the_reference and not (norm or softmax)")
 
 
 @pytest.mark.slow

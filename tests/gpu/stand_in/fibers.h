@@ -1,7 +1,6 @@
 // A block's threads as fibers. Each warp runs as far ahead of the others as the barriers let it, so
 // that a missing barrier shows in one of the two orders.
 
-#include <sys/mman.h>
 #include <ucontext.h>
 
 static struct { unsigned x; } blockIdx, threadIdx;
@@ -16,6 +15,8 @@ enum Wait { warp, block, next_launch };
 struct Grid {
   unsigned blocks, threads;
   bool backwards;
+  // One for each thread, after one that names the kernel which last used them.
+  char *stacks;
 };
 
 struct Place {
@@ -47,10 +48,9 @@ static void serve() {
   }
 }
 
-SWITCHES start() {
+SWITCHES start(char *stack) {
   ucontext_t context;
   getcontext(&context);
-  void *stack = mmap(0, stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   context.uc_stack = {};
   context.uc_stack.ss_sp = stack;
   context.uc_stack.ss_size = stack_bytes;
@@ -68,21 +68,25 @@ static Wait together(unsigned count, bool backwards, Resume resume) {
   return first;
 }
 
-static Wait run_warp(unsigned number, bool backwards) {
+static Wait run_warp(unsigned number, Grid grid) {
   const auto run_lane = [=](unsigned lane) {
     threadIdx.x = number * 32 + lane;
     Place &place = places[threadIdx.x];
-    place.registers[1] ? change(scheduler, place) : start();
+    char *const stack = grid.stacks + (threadIdx.x + 1) * stack_bytes;
+    place.registers[1] ? change(scheduler, place) : start(stack);
     return awaited;
   };
-  while (together(32, backwards, run_lane) == warp) {}
+  while (together(32, grid.backwards, run_lane) == warp) {}
   return awaited;
 }
 
 static void run(Grid grid, void (*thread)(void *), void *argument) {
   if (grid.threads % 32 || grid.threads > most) __builtin_trap();
+  void *&user = *(void **)grid.stacks;
+  if (user != places) __builtin_memset(places, 0, sizeof(places));
+  user = places;
   task = thread, task_argument = argument;
-  const auto each_warp = [=](unsigned number) { return run_warp(number, grid.backwards); };
+  const auto each_warp = [=](unsigned number) { return run_warp(number, grid); };
   for (unsigned i = 0; i < grid.blocks; ++i) {
     blockIdx.x = grid.backwards ? grid.blocks - 1 - i : i;
     while (together(grid.threads / 32, grid.backwards, each_warp) == block) {}

@@ -87,7 +87,7 @@ bool run_grid(void (*kernel)(Types...), fibers::Grid grid, const Argument *next)
 }
 
 #define EXPORT(kernel) \
-  extern "C" bool run_##kernel(unsigned blocks, unsigned threads, bool backwards, \
+  extern "C" bool run_##kernel(unsigned blocks, unsigned threads, bool backwards, char *stacks, \
                                const Argument *arguments) { \
-    return run_grid(kernel, {blocks, threads, backwards}, arguments); \
+    return run_grid(kernel, {blocks, threads, backwards, stacks}, arguments); \
   }

@@ -1,6 +1,7 @@
 """Two devices, a compiler that is g++, and launches that run at once on the host."""
 
 import ctypes
+import mmap
 import os
 import re
 import subprocess
@@ -156,11 +157,13 @@ class Function:
         arguments = (_Argument * len(values))(*((value, len(value)) for value in values))
         # The shim keeps the running thread's number in a global.
         with _launching:
-            fitted = self._run(max(1, *grid), max(1, *block), backwards, arguments)
+            fitted = self._run(max(1, *grid), max(1, *block), backwards, _stacks, arguments)
         assert fitted, "the arguments do not fit the kernel's parameters"
 
 
 _launching = threading.Lock()
+# Every kernel's fibers share these; see `fibers.h`.
+_stacks = ctypes.byref(ctypes.c_char.from_buffer(mmap.mmap(-1, 1025 << 17, mmap.MAP_PRIVATE)))
 
 
 def _by_value(argument):
