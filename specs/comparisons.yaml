@@ -83,6 +83,8 @@ ops:
       if x.shape != y.shape:
           return False
       kinds = x.dtype.kind + y.dtype.kind
+      if xp is np and x.size <= 4096 and "V" not in kinds and x.dtype is y.dtype:
+          return np.array(not np.count_nonzero(x != y))
       if kinds == "cc":
           return all_equal(x.real, y.real) & all_equal(x.imag, y.imag)
       if "c" in kinds:

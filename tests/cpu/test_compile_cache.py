@@ -119,3 +119,17 @@ def test_a_failed_compile_leaves_no_entry(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         cached("key", interrupted)
     assert not entries(tmp_path)
+
+
+def test_a_kernel_links_when_free_pages_lie_gigabytes_apart():
+    script = """
+        import mmap, numpy as np, opsmith
+        x = np.zeros(999, "float32")
+        opsmith.gelu(x)
+        pages = [mmap.mmap(-1, 4096) for _ in range(3000)]
+        gap = mmap.mmap(-1, 3 << 30)
+        for number, op in enumerate([opsmith.erf, opsmith.silu, opsmith.sigmoid], 1):
+            pages[-10 * number].close()
+            print(op(x)[0], end=" ")
+    """
+    assert run(script).split() == ["0.0", "0.0", "0.5"]

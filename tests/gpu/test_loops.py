@@ -13,7 +13,7 @@ MOVES = ("moves",) * 3
 
 def plan(shape, x, y):
     program = program_of(["x + y"], "float32", "xy")
-    return loops.plan(Elementwise(program, (), shape, [x, y, dense_strides(shape, 4)]))
+    return loops.plan(Elementwise(program, shape, [x, y, dense_strides(shape, 4)]))
 
 
 @pytest.mark.parametrize(

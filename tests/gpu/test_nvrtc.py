@@ -38,7 +38,7 @@ def loop_and_source(program, layout=CONTIGUOUS):
         tuple(step * dtypes.itemsize(dtype) for step in each)
         for each, dtype in zip(steps, stored, strict=True)
     ]
-    loop = loops.plan(Elementwise(program, (), shape, strides))
+    loop = loops.plan(Elementwise(program, shape, strides))
     return loop, source.elementwise(lower(program, "c"), loop.form)
 
 

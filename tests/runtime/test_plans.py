@@ -151,3 +151,22 @@ def test_memory_is_bounded_when_every_call_is_new(ops, call):
     # An op keeps some hundreds of plans, each of some tens of blocks.
     before = blocks_after(range(1, 10))
     assert blocks_after(range(10, 4000)) - before < 30_000
+
+
+def test_a_changing_number_reaches_the_kernel_without_a_new_plan(generate):
+    ops = generate("""
+        - name: scaled
+          inputs: [x]
+          attrs: {by: {type: float, max: 100}}
+          dtypes: [float64]
+          formula: x * by
+    """)
+    op = sys.modules[ops.scaled.__module__]._op
+    x, by = np.ones(4)[::2], np.array(1.0)
+    for value in (0.0, -0.0, 0.5, 1.5, 0.0):
+        assert ops.scaled(x, value).tobytes() == (x * value).tobytes()
+    assert len(op._plans._plans) == 1
+    with pytest.raises(ops.AttrError, match="scaled: by must be at most 100"):
+        ops.scaled(x, 101.0)
+    for by[()] in (2.0, 3.0, 2.0):
+        assert ops.scaled(x, by)[0] == by

@@ -24,7 +24,6 @@ class Elementwise(NamedTuple):
     """
 
     program: Program
-    params: Sequence[np.generic]
     shape: tuple[int, ...]
     strides: Sequence[tuple[int, ...] | None]
 
@@ -48,7 +47,6 @@ class Rowwise(NamedTuple):
     """
 
     program: Program
-    params: Sequence[np.generic]
     roles: tuple[str, ...]
     by_value: tuple[bool, ...]
     rows: Sequence[Dimension]
@@ -88,9 +86,13 @@ class Backend(ABC):
     def address(self, array: Array) -> int:
         """Where the element at index 0 lies."""
 
+    def pack(self, program: Program, values: Sequence[np.generic]) -> Any:
+        """The values of a program's params, in the form in which its launches take them."""
+        return values
+
     @abstractmethod
     def prepare(self, job: Elementwise) -> Function:
-        """A function of the inputs and then the outputs, which runs the job on them.
+        """A function of the packed params, the inputs and the outputs, which runs the job.
 
         An output is either the very elements of an input, or apart from all the others.
         """
@@ -110,7 +112,9 @@ class Backend(ABC):
         """The `groups` in which a job of this size sums columns, or 0 to leave that to another."""
         return 0
 
-    def shortcut(self, job: Elementwise, arguments: Sequence[Any], miss: Function) -> Function:
+    def shortcut(
+        self, job: Elementwise, params: Any, arguments: Sequence[Any], miss: Function
+    ) -> Function:
         """A faster way in for calls like this one, which hands any other to `miss`.
 
         `arguments` are the op's, short of `out`; the arrays among them are the job's inputs.

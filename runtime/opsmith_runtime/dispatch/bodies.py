@@ -18,12 +18,12 @@ from opsmith_runtime.schema import Input, Kernel, Schema
 
 
 def plan(
-    call: Checked, kernel: Kernel, backend: Backend, metas: list[Any], pack: Function
+    call: Checked, kernel: Kernel, backend: Backend, metas: list[Any], gather: Function
 ) -> Function:
-    """`pack` makes the op's result from a list of its outputs."""
+    """`gather` makes the op's result from a list of its outputs."""
     schema = call.schema
     function = module_of(kernel)._kernel
-    body = partial(function, pack(metas), *call.attrs.values())
+    body = partial(function, gather(metas), *call.attrs.values())
     prepare = preparer(call, kernel, backend)
     is_plain = _plain_test(schema, backend, metas)
 
@@ -32,7 +32,7 @@ def plan(
             result = body(*inputs) if prepare is None else body(*prepare(inputs))
             if is_plain(result, inputs):
                 return result
-            return pack(_verified(schema, backend, result, metas, inputs))
+            return gather(_verified(schema, backend, result, metas, inputs))
         except Exception:
             with failures(f"the {backend.name} kernel"):
                 raise

@@ -1,5 +1,6 @@
 """The plan for a formula or its gradient: make operands of the inputs, find the outputs, launch."""
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -48,37 +49,46 @@ def operands_of(call: Checked, backend: Backend) -> list[Operand]:
     ]
 
 
+class Plan(NamedTuple):
+    """`run` takes what `pack` makes of the attrs, then `out`, then the arrays.
+
+    `job` is its only one, if that takes the inputs as they are given.
+    """
+
+    run: Function
+    pack: Function
+    job: Elementwise | None = None
+
+
 def task_of(call: Checked, backend: Backend, program: Program, operands: Sequence[Operand]) -> Task:
-    numbers = {k: v.item() if hasattr(v, "item") else v for k, v in call.attrs.items()}
-    return Task(backend, program, numbers, inference.extents(call), [o.layout for o in operands])
+    return Task(backend, program, inference.extents(call), [each.layout for each in operands])
 
 
-def plan(
-    call: Checked, program: Program, backend: Backend, out: Any, pack: Function
-) -> tuple[Function, Elementwise | None]:
-    """The plan, and its one job if that takes the inputs as they are given."""
+def plan(call: Checked, program: Program, backend: Backend, out: Any, gather: Function) -> Plan:
+    """`gather` makes the op's result from a list of its outputs."""
     schema, operands = call.schema, operands_of(call, backend)
     task = task_of(call, backend, program, operands)
     outs = [] if out is None else destinations.per_output(schema, out)
-    if is_complex(program) or not all(each is None or each.dtype.isnative for each in outs):
-        run, job = allocating(task, pack)[0], None
-        run = run if out is None else destinations.copying(schema, backend, run)
-    elif out is None:
-        run, job = allocating(task, pack)
+    if out is None:
+        made = allocating(task, gather)
+    elif is_complex(program) or not all(each is None or each.dtype.isnative for each in outs):
+        made = _copying(schema, task, gather)
     else:
-        run, job = _writing(schema, task, outs, pack)
-    as_given = not any(each.convert for each in operands)
-    return taking_arguments(run, operands, len(call.inputs)), job if as_given else None
+        made = _writing(schema, task, outs, gather)
+    return taking_arguments(made, operands, len(call.inputs))
 
 
-def taking_arguments(run: Function, operands: Sequence[Operand], count: int) -> Function:
-    """From a function of `out` and the operands, one of `out` and all `count` arguments."""
-    if len(operands) == count and not any(each.convert for each in operands):
-        return run
-    steps = [(each.position, each.convert) for each in operands]
-    return lambda out, *inputs: run(
-        out, *[inputs[at] if convert is None else convert(inputs[at]) for at, convert in steps]
-    )
+def taking_arguments(made: Plan, operands: Sequence[Operand], count: int) -> Plan:
+    """From a plan for the operands, one for all `count` arguments as they are given."""
+    converts = any(each.convert for each in operands)
+    if len(operands) == count and not converts:
+        return made
+    steps, inner = [(each.position, each.convert) for each in operands], made.run
+
+    def run(params: Any, out: Any, *arguments: Any) -> Any:
+        return inner(params, out, *[f(arguments[at]) if f else arguments[at] for at, f in steps])
+
+    return Plan(run, made.pack, None if converts else made.job)
 
 
 def _makers(task: Task, layouts: Sequence[Layout]) -> list[Callable[[], Any]]:
@@ -88,33 +98,41 @@ def _makers(task: Task, layouts: Sequence[Layout]) -> list[Callable[[], Any]]:
     ]
 
 
-def allocating(task: Task, pack: Function) -> tuple[Function, Elementwise | None]:
-    """A function of None and the operands, which gives `pack` of a list of new arrays."""
+def allocating(task: Task, gather: Function) -> Plan:
+    """A plan that gives `gather` of a list of new arrays."""
     layouts = launching.new_layouts(task)
     if is_complex(task.program):
-        return _plain(task, layouts, pack), None
+        return _plain(task, layouts, gather)
     makers = _makers(task, layouts)
-    launch, _, job = launching.prepare(task, layouts)
-    if len(makers) == 1 and pack is destinations.only:
-        make = makers[0]
+    launch, pack, _, job = launching.prepare(task, layouts)
+    if gather is destinations.only:
+        (make,) = makers
 
-        def run(out: None, *operands: Any) -> Any:
+        def run(params: Any, out: None, *operands: Any) -> Any:
             result = make()
-            launch(*operands, result)
+            launch(params, *operands, result)
             return result
     else:
 
-        def run(out: None, *operands: Any) -> Any:
-            results = [make() for make in makers]
-            launch(*operands, *results)
-            return pack(results)
+        def run(params: Any, out: None, *operands: Any) -> Any:
+            results = list(map(operator.call, makers))
+            launch(params, *operands, *results)
+            return gather(results)
 
-    return run, job
+    return Plan(run, pack, job)
 
 
-def _writing(
-    schema: Schema, task: Task, outs: Sequence[Any], pack: Function
-) -> tuple[Function, Elementwise | None]:
+def _copying(schema: Schema, task: Task, gather: Function) -> Plan:
+    """Computes new arrays, and copies them to `out`."""
+    inner, pack, _ = allocating(task, gather)
+
+    def run(params: Any, *arguments: Any) -> Any:
+        return destinations.copying(schema, task.backend, partial(inner, params))(*arguments)
+
+    return Plan(run, pack)
+
+
+def _writing(schema: Schema, task: Task, outs: Sequence[Any], gather: Function) -> Plan:
     """Launches straight into `out`, unless that would overwrite an input before it is read."""
     backend, new = task.backend, launching.new_layouts(task)
     makers = _makers(task, new)
@@ -131,12 +149,12 @@ def _writing(
 
     @cache
     def afresh() -> Function:
-        return destinations.copying(schema, backend, allocating(task, pack)[0])
+        return _copying(schema, task, gather).run
 
     def is_same(a: Any, b: Any) -> bool:
         return a.dtype.itemsize == b.dtype.itemsize and backend.address(a) == backend.address(b)
 
-    def run(out: Any, *operands: Any) -> Any:
+    def run(params: Any, out: Any, *operands: Any) -> Any:
         outs = destinations.per_output(schema, out)
         destinations.check_writable(backend, [each for each in outs if each is not None])
         for output, index, replaces in risks:
@@ -144,21 +162,20 @@ def _writing(
             if (a is b and not replaces) or (
                 a is not b and backend.may_overlap(a, b) and not (replaces and is_same(a, b))
             ):
-                return afresh()(out, *operands)
+                return afresh()(params, out, *operands)
         results = [make() if o is None else o for o, make in zip(outs, makers, strict=True)]
-        launch.run(*operands, *results)
-        return pack(results)
+        launch.run(params, *operands, *results)
+        return gather(results)
 
-    return run, launch.job
+    return Plan(run, launch.pack, launch.job)
 
 
-def _plain(task: Task, layouts: Sequence[Layout], pack: Function) -> Function:
+def _plain(task: Task, layouts: Sequence[Layout], gather: Function) -> Plan:
     from opsmith_runtime.dispatch.fused import primitive
 
     backend, program = task.backend, lower(task.program, "xp")
-    params = task.params(program)
 
-    def run(out: None, *operands: Any) -> Any:
+    def run(params: Any, out: None, *operands: Any) -> Any:
         aligned = [a.reshape(layout.shape) for a, layout in zip(operands, task.inputs, strict=True)]
         values = plain.evaluate(program, backend.xp, aligned, params, task.extents.of, primitive)
         results: list[Any] = []
@@ -167,6 +184,6 @@ def _plain(task: Task, layouts: Sequence[Layout], pack: Function) -> Function:
             if shared or value.shape != shape or value.base is not None:
                 value = backend.copy(backend.xp.broadcast_to(value, shape), value.dtype)
             results.append(value)
-        return pack(results)
+        return gather(results)
 
-    return run
+    return Plan(run, partial(task.params, program))

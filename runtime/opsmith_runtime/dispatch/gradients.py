@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Hashable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from opsmith_runtime import backends, dtypes
@@ -170,12 +170,13 @@ def _formula_plan(call: Checked, kernel: Kernel, backend: Backend, seeds: list[A
     ]
     places = [positions[at] for at in kept]
 
-    def pack(results: list[Any]) -> tuple[Any, ...]:
+    def gather(results: list[Any]) -> tuple[Any, ...]:
         return tuple(map(dict(zip(places, results, strict=True)).get, range(count)))
 
     task = formulas.task_of(call, backend, program, operands)
-    run, _ = formulas.allocating(task, tuple if len(places) == count else pack)
-    return formulas.taking_arguments(run, operands, count + len(seeds))
+    made = formulas.allocating(task, tuple if len(places) == count else gather)
+    run, pack, _ = formulas.taking_arguments(made, operands, count + len(seeds))
+    return partial(run, pack(call.attrs))
 
 
 def _body_plan(call: Checked, kernel: Kernel, backend: Backend, outputs: list[Any]) -> Function:

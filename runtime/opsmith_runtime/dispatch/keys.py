@@ -1,6 +1,6 @@
 """The key under which a call's plan is kept."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 from typing import Any
 
@@ -10,7 +10,7 @@ from numpy import ndarray
 from opsmith_runtime import backends
 from opsmith_runtime.backends.protocol import Function
 from opsmith_runtime.errors import OpError
-from opsmith_runtime.schema import Schema
+from opsmith_runtime.schema import Attr, Schema
 
 _LONGEST_ATTR = 4096
 
@@ -73,25 +73,40 @@ def describe_attr(value: Any) -> object:
 
 
 def keyed(
-    schema: Schema, lookup: Callable[[Any], Function | None], miss: Function, *, by_out: bool = True
+    schema: Schema,
+    lookup: Callable[[Any], Function | None],
+    miss: Function,
+    late: Collection[Attr] = (),
+    *,
+    by_out: bool = True,
 ) -> Function:
-    """A function of an op's arguments and `out` that runs its plan, or else `miss(key, ...)`."""
-    factory = _factory(tuple(spec.list for spec in schema.inputs), len(schema.attrs), by_out)
+    """A function of an op's arguments and `out` that runs its plan, or else `miss(key, ...)`.
+
+    A plan takes `out`, the inputs, and the `late` attrs, of which its key has only the types.
+    """
+    lists = tuple(spec.list for spec in schema.inputs)
+    factory = _factory(lists, tuple(spec in late for spec in schema.attrs), by_out)
     return factory(schema.name, lookup, miss)  # type: ignore[no-any-return]
 
 
 @cache
-def _factory(lists: tuple[bool, ...], attr_count: int, by_out: bool) -> Function:
+def _factory(lists: tuple[bool, ...], lateness: tuple[bool, ...], by_out: bool) -> Function:
     # Written out for each arity, since a loop over the arguments would double a small call's time.
     inputs = [f"x{index}" for index in range(len(lists))]
-    attrs = [f"a{index}" for index in range(attr_count)]
+    attrs = [f"a{index}" for index in range(len(lateness))]
+    late = [a for a, is_late in zip(attrs, lateness, strict=True) if is_late]
     parts = [
         f"describe_list({x})"
         if is_list
         else f"({x}.dtype, {x}.shape, {x}.strides) if type({x}) is ndarray else describe_input({x})"
         for x, is_list in zip(inputs, lists, strict=True)
     ]
-    parts += [f"{a} if {a} is None or type({a}) is int else describe_attr({a})" for a in attrs]
+    parts += [
+        f"type({a}) if type({a}) is float or type({a}) is int else (describe_attr({a}),)"
+        if a in late
+        else f"{a} if {a} is None or type({a}) is int else describe_attr({a})"
+        for a in attrs
+    ]
     parts += ["None if out is None else describe_out(out)"] * by_out
     arguments = ", ".join([*inputs, *attrs, "out"])
     source = f"""
@@ -102,7 +117,7 @@ def factory(name, lookup, miss):
         if plan is None:
             return miss(key, {arguments})
         try:
-            return plan(out, {", ".join(inputs)})
+            return plan(out, {", ".join(inputs + late)})
         except OpError as error:
             error.blame(name)
             raise

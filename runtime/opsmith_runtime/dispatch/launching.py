@@ -1,7 +1,9 @@
 """From a program and the layout of its operands to one function that runs all of its kernels."""
 
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,24 +31,28 @@ class Task(NamedTuple):
 
     backend: Backend
     program: Program
-    attrs: Mapping[str, Any]
     extents: Extents
     inputs: list[Layout]
 
-    def params(self, program: Program) -> list[np.generic]:
-        return host.param_values(program, self.attrs, self.extents.of)
+    def params(self, program: Program, attrs: Mapping[str, Any]) -> list[np.generic]:
+        return host.param_values(program, attrs, self.extents.of)
+
+    def packed(self, program: Program, attrs: Mapping[str, Any]) -> Any:
+        return self.backend.pack(program, self.params(program, attrs))
 
     def loads(self) -> list[Access]:
         return [Access(*node.value) for node in self.program.nodes() if node.op == "load"]
 
 
 class Launch(NamedTuple):
-    """`run` takes the inputs, then the outputs. `job` is the only one, if it is that simple.
+    """`run` takes what `pack` makes of the attrs, then the inputs, then the outputs.
 
+    `job` is its only one, if it is that simple.
     `replaces[output][input]` says whether the two may be the very same elements.
     """
 
     run: Function
+    pack: Function
     replaces: list[list[bool]]
     job: Elementwise | None = None
 
@@ -71,9 +77,10 @@ def prepare(task: Task, outputs: list[Layout]) -> Launch:
         return _Staged(task, outputs).launch()
     shape, inputs = task.extents.leading, _broadcast(task)
     strides = [broadcast_strides(shape, each.strides or (), shape) for each in outputs]
-    job = Elementwise(task.program, task.params(task.program), shape, [*inputs, *strides])
+    job = Elementwise(task.program, shape, [*inputs, *strides])
     run = _nothing if 0 in shape else task.backend.prepare(job)
-    return Launch(run, [[own == other for other in inputs] for own in strides], job)
+    replaces = [[own == other for other in inputs] for own in strides]
+    return Launch(run, partial(task.packed, task.program), replaces, job)
 
 
 def _broadcast(task: Task) -> list[Strides | None]:
@@ -98,7 +105,7 @@ class _Staged:
         measures = self._measured(question.rows, question.along)
         cuts = question.kind == "segment"
         count = (self._backend.segments if cuts else self._backend.groups)(*measures)
-        self._sizes[question.index()[0]] = count
+        self._sizes[question.new_index()[0]] = count
         return count > cuts
 
     def _measured(self, rows: Sequence[Index], along: Sequence[Index]) -> tuple[int, int, bool]:
@@ -136,15 +143,20 @@ class _Staged:
                 raise KernelError(f"a kernel would have over {MAX_OPERANDS} operands")
             steps.append((self._prepared(stage), picks))
         replaces = self._replaces(schedule.stages, given)
+        packs = [partial(self._task.packed, stage.program) for stage in schedule.stages]
         if len(steps) == 1 and steps[0][1] == list(range(given)):
-            return Launch(steps[0][0], replaces)
+            return Launch(steps[0][0], packs[0], replaces)
+        choices = [
+            (launch, operator.itemgetter(at, *(len(steps) + p for p in picks)))
+            for at, (launch, picks) in enumerate(steps)
+        ]
 
-        def run(*operands: Any) -> None:
-            arrays = [*operands, *[make() for make in makers]]
-            for launch, picks in steps:
-                launch(*[arrays[pick] for pick in picks])
+        def run(params: list[Any], *operands: Any) -> None:
+            everything = [*params, *operands, *map(operator.call, makers)]
+            for launch, choose in choices:
+                launch(*choose(everything))
 
-        return Launch(run, replaces)
+        return Launch(run, lambda attrs: [pack(attrs) for pack in packs], replaces)
 
     def _temporary(self, dtype: str, subscripts: Subscripts) -> Callable[[], Any]:
         shape = self._extents.shape(subscripts)
@@ -154,14 +166,13 @@ class _Staged:
 
     def _prepared(self, stage: Stage) -> Function:
         extents, accesses = self._extents, [*stage.reads, *stage.writes]
-        params = self._task.params(stage.program)
 
         def strides(indices: Sequence[Index]) -> list[Strides | None]:
             return [self._along(access, indices) for access in accesses]
 
         if set(stage.roles) == {"element"} and not any(n.reduces for n in stage.program.nodes()):
             indices = (*stage.rows, *stage.along)
-            job = Elementwise(stage.program, params, extents.shape(indices), strides(indices))
+            job = Elementwise(stage.program, extents.shape(indices), strides(indices))
             return _nothing if 0 in job.shape else self._backend.prepare(job)
         if 0 in extents.shape(stage.rows) and stage.group is None:
             return _nothing
@@ -189,7 +200,7 @@ class _Staged:
         by_value = tuple(each is None for each in strides(())[: len(stage.reads)])
         groups = extents.of(stage.group) if stage.group else 0
         return self._backend.prepare_rows(
-            Rowwise(stage.program, params, stage.roles, by_value, rows, along, total, groups)
+            Rowwise(stage.program, stage.roles, by_value, rows, along, total, groups)
         )
 
     def _replaces(self, stages: Sequence[Stage], given: int) -> list[list[bool]]:

@@ -5,7 +5,7 @@ import operator
 import sys
 import warnings
 from collections.abc import Hashable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from opsmith_runtime import backends, dtypes, loading
@@ -14,6 +14,7 @@ from opsmith_runtime.dispatch import bodies, destinations, formulas, inference, 
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.inference import Checked
 from opsmith_runtime.dispatch.inputs import Place
+from opsmith_runtime.dispatch.params import Params, late_attrs
 from opsmith_runtime.dispatch.plans import Plans
 from opsmith_runtime.errors import DeviceError, FallbackWarning, KernelError, OpError, ShapeError
 from opsmith_runtime.meta import Meta
@@ -30,11 +31,13 @@ class Op:
 
     def __init__(self, schema: Schema, result: Any = None) -> None:
         self.schema = schema
-        self._pack: Function = result._make if result else destinations.only
+        self._gather: Function = result._make if result else destinations.only
         self._plans = Plans()
+        self._late = late_attrs(schema)
+        self._params: dict[Hashable, Params] = {}
         self._shortcuts: set[Hashable] = set()
         self._fallen_back: set[str] = set()
-        self._keyed = keys.keyed(schema, self._plans.get, self._first_call)
+        self._keyed = keys.keyed(schema, self._plans.get, self._first_call, self._late)
         self.call = self._keyed
 
     def infer(self, *arguments: Any) -> Any:
@@ -47,7 +50,7 @@ class Op:
             call = inference.check(schema, inputs, arguments[count:])
             metas = inference.outputs(call)
             _select(call, metas, [kernel.backend for kernel in schema.kernels])
-            return self._pack(metas)
+            return self._gather(metas)
         except OpError as error:
             error.blame(schema.name)
             raise
@@ -67,7 +70,8 @@ class Op:
                 return destinations.restored(self._keyed(*inputs, *attrs, admitted), out)
             plan, metas = self._plan(inputs, attrs, out)
             self._plans.keep(key, plan, [inputs, metas])
-            return plan(out, *inputs)
+            pairs = zip(schema.attrs, attrs, strict=True)
+            return plan(out, *inputs, *(value for spec, value in pairs if spec in self._late))
         except OpError as error:
             error.blame(schema.name)
             raise
@@ -89,19 +93,32 @@ class Op:
             program = inference.program_of(call, kernel)
             if schema.rule and metas != (computed := inference.formula_outputs(call, kernel)):
                 raise KernelError(f"the formula gives {computed}, but {metas} was inferred")
-            plan, job = formulas.plan(call, program, backend, out, self._pack)
+            run, pack, job = formulas.plan(call, program, backend, out, self._gather)
+            params = pack(call.attrs)
+            plan: Function = partial(run, params)
+            if self._late:
+                plan = self._params_for(call, job and (backend, program), pack).plan(run)
             if job and not schema.rule:
-                self._add_shortcut(place, job, [*inputs, *attrs])
+                self._add_shortcut(place, job, params, [*inputs, *attrs])
         else:
             if kernel.backend == backend.name:
-                plan = bodies.plan(call, kernel, backend, metas, self._pack)
+                plan = bodies.plan(call, kernel, backend, metas, self._gather)
             else:
                 plan = self._fallback(call, place)
             if out is not None:
                 plan = destinations.copying(schema, backend, plan)
         return backend.scope(plan, place.device, output_bytes), metas
 
-    def _add_shortcut(self, place: Place, job: Elementwise, arguments: list[Any]) -> None:
+    def _params_for(self, call: Checked, sharing: Hashable, pack: Function) -> Params:
+        """An elementwise program's params are the same for all shapes, so its plans share them."""
+        params = Params(self._late, call.attrs, pack)
+        if sharing is None or self.schema.align:
+            return params
+        return self._params.setdefault(sharing, params)
+
+    def _add_shortcut(
+        self, place: Place, job: Elementwise, params: Any, arguments: list[Any]
+    ) -> None:
         """A shortcut skips the checks, so it serves only where they hold for any one shape."""
         schema, count = self.schema, len(self.schema.inputs)
         attrs = arguments[count:]
@@ -119,21 +136,24 @@ class Op:
             self._shortcuts.clear()
             self.call = self._keyed
         self._shortcuts.add(mark)
-        self.call = place.backend.shortcut(job, arguments, self.call)
+        self.call = place.backend.shortcut(job, params, arguments, self.call)
 
     def _fallback(self, call: Checked, place: Place) -> Function:
         schema, backend = self.schema, place.backend
-        attrs = ["cpu" if "device" in a.types else call.attrs[a.name] for a in schema.attrs]
+        attrs = {a.name: "cpu" if "device" in a.types else call.attrs[a.name] for a in schema.attrs}
+        count, late = len(schema.inputs), [spec.name for spec in self._late]
 
         def to_host(spec: Any, value: Any) -> Any:
             return value if given.is_scalar(value) else backend.to_host(value)
 
-        def run(out: None, *inputs: Any) -> Any:
+        def run(out: None, *arguments: Any) -> Any:
             if backend.name not in self._fallen_back:
                 message = f"{schema.name} has no {backend.name} kernel for this dtype, and runs on"
                 warnings.warn(f"{message} the CPU", FallbackWarning, stacklevel=_caller_level())
                 self._fallen_back.add(backend.name)
-            result = self._keyed(*given.mapped(schema, inputs, to_host), *attrs, None)
+            inputs = given.mapped(schema, arguments[:count], to_host)
+            values = attrs | dict(zip(late, arguments[count:], strict=True))
+            result = self._keyed(*inputs, *values.values(), None)
             return destinations.nested(backend.from_host, result)
 
         return run

@@ -1,6 +1,7 @@
 """The parts of a formula that touch no array, in Python's integers and in float64."""
 
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from opsmith_runtime.formula.graph import Index, Node, Program, walk
 from opsmith_runtime.formula.primitives import PRIMITIVES
 
 _MOST_BITS = 1024
+# Python's are NumPy's for these, in a tenth of the time.
+_ARITHMETIC = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
 
 
 def can_fold(op: str, kind: str) -> bool:
@@ -24,6 +27,8 @@ def fold(op: str, dtype: str, numbers: Sequence[Any]) -> Any:
     """A primitive of Python numbers whose common dtype is `dtype`. Integers do not wrap."""
     if op == "where":
         return type(dtypes.named(dtype).type(0).item())(numbers[1] if numbers[0] else numbers[2])
+    if op in _ARITHMETIC and dtype == "float64":
+        return _ARITHMETIC[op](*map(float, numbers))
     name = "power" if op == "pow" else PRIMITIVES[op].spelling("xp", dtypes.KIND[dtype])
     if name is None:
         return getattr(math, op)(*numbers)
@@ -59,7 +64,8 @@ def param_values(
             if node.op == "attr" and isinstance(node.value, tuple):
                 values[node] = math.prod(map(sizes, node.value))
             elif node.op == "attr":
-                values[node] = attrs[node.value]
+                number = attrs[node.value]
+                values[node] = number.item() if isinstance(number, np.generic) else number
             elif node.op == "const":
                 values[node] = node.value
             else:

@@ -44,6 +44,12 @@ def lower(program: Program, target: TargetName) -> Program:
     return program._replace(outputs=rebuild(program))
 
 
+@lru_cache(maxsize=4096)
+def param_order(program: Program, target: TargetName) -> list[int]:
+    """For each param of the lowered program, its place among those of the program."""
+    return list(map(program.params().index, lower(program, target).params()))
+
+
 @lru_cache(maxsize=512)
 def step_program(reduction: str, dtype: str, target: TargetName) -> Program:
     """The program that takes a reduction's value so far and one more, and gives the next."""

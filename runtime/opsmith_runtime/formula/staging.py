@@ -55,7 +55,7 @@ class Question(NamedTuple):
     rows: tuple[Index, ...]
     along: tuple[Index, ...]
 
-    def index(self) -> Index:
+    def new_index(self) -> Index:
         """The new index over the segments or groups. Whoever says yes gives it a size."""
         return f"#{self.kind}{self.rows}{self.along}", 0
 
@@ -126,7 +126,7 @@ class Schedule:
     def _ask(self, kind: Literal["segment", "group"], form: _Form) -> Index | None:
         question = Question(kind, tuple(sorted(form.rows)), tuple(sorted(form.along)))
         self.answers[question] = self._policy(question)
-        return question.index() if self.answers[question] else None
+        return question.new_index() if self.answers[question] else None
 
     def _current(self, node: Node) -> Node:
         while node in self._replaced:

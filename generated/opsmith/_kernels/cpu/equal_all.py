@@ -2,6 +2,7 @@
 # Do not edit: change comparisons.yaml and run `opsmith gen`.
 # mypy: ignore-errors
 import numpy as np
+import numpy as xp
 
 # isort: split
 from opsmith_runtime.blocks import fused
@@ -19,6 +20,8 @@ def _kernel(meta, x, y):
     if x.shape != y.shape:
         return False
     kinds = x.dtype.kind + y.dtype.kind
+    if xp is np and x.size <= 4096 and "V" not in kinds and x.dtype is y.dtype:
+        return np.array(not np.count_nonzero(x != y))
     if kinds == "cc":
         return all_equal(x.real, y.real) & all_equal(x.imag, y.imag)
     if "c" in kinds:

@@ -9,6 +9,8 @@ import numpy as np
 
 from opsmith_runtime import loading
 from opsmith_runtime.backends.protocol import Array, Backend, Elementwise, Function, Rowwise, parts
+from opsmith_runtime.formula.graph import Program
+from opsmith_runtime.formula.lowering import param_order
 from opsmith_runtime.meta import Meta
 
 # From this size on, the C allocator hands freed memory back, and fresh pages cost a fault each.
@@ -40,6 +42,11 @@ class CpuBackend(Backend):
     def address(self, array: Array) -> int:
         return int(array.__array_interface__["data"][0])
 
+    def pack(self, program: Program, values: Sequence[np.generic]) -> Any:
+        """A word for each."""
+        words = [values[at].tobytes().ljust(8, b"\0") for at in param_order(program, "vector")]
+        return np.frombuffer(b"".join(words), np.int64)
+
     def prepare(self, job: Elementwise) -> Function:
         return _launches().elementwise(job)  # type: ignore[no-any-return]
 
@@ -57,8 +64,10 @@ class CpuBackend(Backend):
             return 0
         return max(1, min(32, rows // 8, rows * length >> 14))
 
-    def shortcut(self, job: Elementwise, arguments: Sequence[Any], miss: Function) -> Function:
-        return _launches().shortcut(job, arguments, miss, RECYCLED_BYTES)  # type: ignore[no-any-return]
+    def shortcut(
+        self, job: Elementwise, params: Any, arguments: Sequence[Any], miss: Function
+    ) -> Function:
+        return _launches().shortcut(job, params, arguments, miss, RECYCLED_BYTES)  # type: ignore[no-any-return]
 
     def cut(self, x: Array, axis: int, pieces: Sequence[Meta]) -> list[Array]:
         if x.nbytes >= _THREADED_BYTES and x.dtype.kind != "T":

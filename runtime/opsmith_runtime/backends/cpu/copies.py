@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from opsmith_runtime import dtypes
-from opsmith_runtime.backends.cpu.support import cpython, library, pieces
-from opsmith_runtime.backends.cpu.support.entries import Launch
+from opsmith_runtime.backends.cpu.support import library, pieces
 from opsmith_runtime.backends.protocol import parts
 from opsmith_runtime.dispatch.fused import fused
 
 _copy = fused("x", "x")
+_NO_PARAMS = np.empty(0, np.int64)
 
 
 def exchange(whole: Any, arrays: Sequence[Any], axis: int, *, joins: bool) -> None:
@@ -20,9 +20,8 @@ def exchange(whole: Any, arrays: Sequence[Any], axis: int, *, joins: bool) -> No
     if whole.flags.c_contiguous and all(array.flags.c_contiguous for array in arrays):
         rows = math.prod(whole.shape[:axis])
         chunks, words = pieces.plan(rows, [array.nbytes // rows for array in arrays], joins=joins)
-        head = Launch(library.address("pieces_task"), chunks)
-        launch = cpython.builtin(library.address("launch"), [*head, *words])
-        launch(whole, np.fromiter(arrays, object, len(arrays)))
+        launch = library.launcher(library.address("pieces_task"), chunks, words)
+        launch(_NO_PARAMS, whole, np.fromiter(arrays, object, len(arrays)))
         return
     is_complex = dtypes.name_of(whole.dtype) in dtypes.COMPLEX
     for part, array in zip(parts(whole, axis, arrays), arrays, strict=True):

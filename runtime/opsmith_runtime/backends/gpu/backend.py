@@ -1,7 +1,7 @@
 """The backend protocol for CuPy, and the checks that there is a GPU to use."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -12,6 +12,8 @@ from opsmith_runtime import dtypes, loading
 from opsmith_runtime.backends.gpu import occupancy
 from opsmith_runtime.backends.protocol import Array, Backend, Elementwise, Function, Rowwise
 from opsmith_runtime.errors import DeviceError, DTypeError
+from opsmith_runtime.formula.graph import Program
+from opsmith_runtime.formula.lowering import param_order
 from opsmith_runtime.strides import dense_strides
 
 
@@ -65,6 +67,9 @@ class GpuBackend(Backend):
 
     def address(self, array: Array) -> int:
         return int(array.data.ptr)
+
+    def pack(self, program: Program, values: Sequence[np.generic]) -> Any:
+        return tuple(values[at] for at in param_order(program, "c"))
 
     def prepare(self, job: Elementwise) -> Function:
         return self._launches.elementwise(job)  # type: ignore[no-any-return]

@@ -1,6 +1,6 @@
 """Turns a job into a Python callable, with all that a launch needs worked out beforehand."""
 
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import cupy
@@ -28,47 +28,38 @@ def _row_functions(program: Program, form: row_loops.Form, grain: row_loops.Grai
 
 def elementwise(job: Elementwise) -> Function:
     lowered, loop = lower(job.program, "c"), loops.plan(job)
-    constants = (*_params(job, lowered), loop.layout)
-    return _launcher(_functions(lowered, loop.form), loop.blocks, loops.THREADS, constants)
+    return _launcher(_functions(lowered, loop.form), loop.blocks, loops.THREADS, loop.layout)
 
 
 def rowwise(job: Rowwise) -> Function:
     """Misaligned arrays get a kernel of their own, which then costs the usual one no registers."""
     lowered = lower(job.program, "c")
     loop = row_loops.plan(job, lowered)
-    constants = (*_params(job, lowered), loop.layout)
 
     @cache
     def launcher(grain: row_loops.Grain) -> Function:
         functions = _row_functions(lowered, loop.form, grain)
-        return _launcher(functions, loop.blocks, loop.form.threads, constants)
+        return _launcher(functions, loop.blocks, loop.form.threads, loop.layout)
 
-    def launch(*operands: Any) -> None:
+    def launch(params: tuple[Any, ...], *operands: Any) -> None:
         grain = loop.grain
         for at, pack_bytes, itemsize in loop.alignments:
             address = operands[at].data.ptr
             if address % pack_bytes and grain != "bytes":
                 grain = "bytes" if address % itemsize else "elements"
-        launcher(grain)(*operands)
+        launcher(grain)(params, *operands)
 
     return launch
 
 
-def _params(job: Elementwise | Rowwise, lowered: Program) -> list[Any]:
-    values = dict(zip(job.program.params(), job.params, strict=True))
-    return [values[param] for param in lowered.params()]
-
-
-def _launcher(
-    functions: Functions, blocks: int, threads: int, constants: tuple[Any, ...]
-) -> Function:
+def _launcher(functions: Functions, blocks: int, threads: int, layout: Any) -> Function:
     """The launch goes to the current device and stream, and does not wait."""
     grid, block = (blocks,), (threads,)
     current_device = cupy.cuda.runtime.getDevice
 
-    def launch(*operands: Any) -> None:
+    def launch(params: tuple[Any, ...], *operands: Any) -> None:
         try:
-            functions[current_device()](grid, block, operands + constants)
+            functions[current_device()](grid, block, (*operands, *params, layout))
         except _CUDA_ERRORS as error:
             raise KernelError(f"the gpu kernel did not launch: {error}") from error
 
@@ -83,4 +74,4 @@ def widening(dtype: str, shape: tuple[int, ...], strides: Strides) -> Function:
     if dtype != "float32":
         node = graph.node("cast", "float32", node)
     program = Program(graph, (dtype,), (graph.node("cast", "float64", node),))
-    return elementwise(Elementwise(program, (), shape, [strides, dense_strides(shape, 8)]))
+    return partial(elementwise(Elementwise(program, shape, [strides, dense_strides(shape, 8)])), ())

@@ -9,6 +9,7 @@ from opsmith_runtime.backends.cpu.elementwise import operand_dtypes
 from opsmith_runtime.backends.cpu.llvm.functions import WORD, Function, Record
 from opsmith_runtime.backends.cpu.llvm.values import Operand, Value, at_least, at_most
 from opsmith_runtime.backends.cpu.rows.strips import Run
+from opsmith_runtime.backends.cpu.support.entries import params_word
 from opsmith_runtime.formula.graph import Node, Program
 
 CACHE_BYTES = 1 << 16
@@ -40,7 +41,6 @@ class Design(NamedTuple):
 class Head(NamedTuple):
     """Followed, for each loop, by its length and each operand's stride."""
 
-    params: int
     units: int
     units_per_chunk: int
     tile_width: int
@@ -69,7 +69,7 @@ class Nest:
         ]
         self.lengths, self.strides = [loop[0] for loop in loops], [loop[1:] for loop in loops]
         self.params = {
-            node: f.load(self.head.params + WORD * index, node.dtype)
+            node: f.load(f.load(params_word(self.context)) + WORD * index, node.dtype)
             for index, node in enumerate(program.params())
         }
         self._vector_loop = design.row_loops - 1 if design.across else len(loops) - 1

@@ -19,7 +19,7 @@ from opsmith_runtime.strides import Dimension
 _UNIT_NS = 10
 
 
-def plan(job: Rowwise, program: Program, params: int) -> tuple[int, int, list[int]]:
+def plan(job: Rowwise, program: Program) -> tuple[int, int, list[int]]:
     """The task, the number of chunks and the words. `program` is the job's, lowered."""
     sizes = list(map(itemsize, operand_dtypes(program)))
     for operand, role in enumerate(job.roles, len(program.inputs)):
@@ -46,7 +46,7 @@ def plan(job: Rowwise, program: Program, params: int) -> tuple[int, int, list[in
         units / job.groups if job.groups else lowering.CHUNK_NS / (unit_ns + _UNIT_NS)
     )
 
-    head = Head(params, units, per_chunk, width, job.total or 0, 8 * length)
+    head = Head(units, per_chunk, width, job.total or 0, 8 * length)
     words = [word for loop in (*rows, *job.along) for word in (loop.size, *loop.strides)]
     return _task(program, design), job.groups or math.ceil(units / per_chunk), [*head, *words]
 

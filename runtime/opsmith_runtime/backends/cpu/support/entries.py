@@ -1,7 +1,7 @@
 """The two ways from Python into a kernel.
 
-`launch` runs a planned job on the arrays that it is given. `shortcut` is a whole op call, for
-C-contiguous arrays of any one shape; it passes other calls on.
+`launch` runs a planned job on the params and arrays that it gets. `shortcut` is a whole op call,
+for C-contiguous arrays of any one shape; it passes other calls on.
 """
 
 from typing import NamedTuple
@@ -47,6 +47,11 @@ def shared_word(context: Value) -> Value:
     return context + WORD * (1 + MAX_OPERANDS)
 
 
+def params_word(context: Value) -> Value:
+    """Where a launch's context holds the address of its params."""
+    return shared_word(context) + WORD
+
+
 def emit(module: Module) -> None:
     _launch(module.function("launch", 3))
     _run_chunk(module.function("run_chunk", 2))
@@ -56,11 +61,12 @@ def emit(module: Module) -> None:
 def _launch(f: Function) -> None:
     self, args, count = f.args
     job = Record(cpython.bound_words(f, self), Launch._fields)
-    context = f.stack(WORD * (2 + MAX_OPERANDS))
+    context = f.stack(WORD * (3 + MAX_OPERANDS))
     f.store(shared_word(context), 0)
     f.store(context, job.end())
-    with f.loop(0, count) as index:
-        f.set_word(context, index + 1, array_fields(f.word(args, index)).data)
+    f.store(params_word(context), array_fields(f.load(args)).data)
+    with f.loop(1, count) as index:
+        f.set_word(context, index, array_fields(f.word(args, index)).data)
     f.call("run_job", "int64", job.task, context, job.chunks)
     f.returns(cpython.new_reference(f, f.imported("Py_None")))
 

@@ -13,6 +13,7 @@ from opsmith_runtime.backends.cpu.support import (
     tile_copy,
     tiles,
 )
+from opsmith_runtime.backends.protocol import Function
 
 _EXPORTS = ("launch", "shortcut", "tile_task", "pieces_task", "recycled_malloc", "recycled_free")
 
@@ -26,3 +27,8 @@ def _emit(module: Module) -> None:
 def address(name: str) -> int:
     imports = cpython.IMPORTS | pool.IMPORTS | recycler.IMPORTS
     return link("support", _emit, _EXPORTS, imports)[name]
+
+
+def launcher(task: int, chunks: int, words: list[int]) -> Function:
+    """A function of the packed params and some arrays, which runs a task's chunks on them."""
+    return cpython.builtin(address("launch"), [*entries.Launch(task, chunks), *words])  # type: ignore[no-any-return]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from opsmith_runtime.backends.cpu.llvm.functions import WORD, Function, Module, Record
 from opsmith_runtime.backends.cpu.llvm.values import Value, at_most, where
+from opsmith_runtime.backends.cpu.support.entries import params_word
 from opsmith_runtime.schema import MAX_OPERANDS
 from opsmith_runtime.strides import Dimension
 
@@ -23,7 +24,6 @@ class _Tiling(NamedTuple):
     """Followed by an `_Operand` for each operand, then a `_Level` for each level."""
 
     loop: int
-    params: int
     inputs: int
     operands: int
     levels: int
@@ -57,10 +57,10 @@ def plan(
     loops: list[Dimension],
     itemsizes: Sequence[int],
     inputs: int,
-    kernel: tuple[int, int],
+    loop: int,
     chunk_size: int,
 ) -> tuple[int, list[int]]:
-    """The number of chunks, and the words for `tile_task`. `kernel` is a loop and its params."""
+    """The number of chunks, and the words for `tile_task`. `loop` is the kernel's."""
     single = Dimension(1, (0,) * len(itemsizes))
     loops = [single, single, *loops]
     columns = loops[-1]
@@ -108,7 +108,7 @@ def plan(
     per_chunk = max(1, chunk_size // (tile_rows * tile_columns))
     level_count = len(levels) // (len(_Level._fields) + len(itemsizes))
     tiling = _Tiling(
-        *kernel,
+        loop,
         *(inputs, len(itemsizes), level_count, tiles, per_chunk),
         *(rows.size, columns.size, tile_rows, tile_columns, joined, uniform),
     )
@@ -171,7 +171,9 @@ def _task(f: Function) -> None:
         joined = tiling.joined != 0
         with f.loop(0, where(joined, 1, rows)):
             run = where(joined, rows * columns, columns)
-            f.call(tiling.loop, "int64", pointers, tiling.uniform, tiling.params, run)
+            f.call(
+                tiling.loop, "int64", pointers, tiling.uniform, f.load(params_word(context)), run
+            )
             with f.loop(0, count) as index:
                 f.set_word(pointers, index, f.word(pointers, index) + f.word(steps, index))
 
