@@ -9,12 +9,19 @@ import numpy as np
 
 from opsmith_runtime import dtypes
 from opsmith_runtime.errors import AttrError
-from opsmith_runtime.formula.graph import Index, Node, Program, walk
+from opsmith_runtime.formula.graph import Index, Node, Program
 from opsmith_runtime.formula.primitives import PRIMITIVES
 
 _MOST_BITS = 1024
-# Python's are NumPy's for these, in a tenth of the time.
-_ARITHMETIC = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
+# Where these do not raise they agree with NumPy's, in a tenth of the time.
+_QUICK: dict[str, Callable[..., float]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "pow": math.pow,
+    "sqrt": math.sqrt,
+}
 
 
 def can_fold(op: str, kind: str) -> bool:
@@ -27,8 +34,11 @@ def fold(op: str, dtype: str, numbers: Sequence[Any]) -> Any:
     """A primitive of Python numbers whose common dtype is `dtype`. Integers do not wrap."""
     if op == "where":
         return type(dtypes.named(dtype).type(0).item())(numbers[1] if numbers[0] else numbers[2])
-    if op in _ARITHMETIC and dtype == "float64":
-        return _ARITHMETIC[op](*map(float, numbers))
+    if op in _QUICK and dtype == "float64":
+        try:
+            return _QUICK[op](*map(float, numbers))
+        except (ArithmeticError, ValueError):
+            pass
     name = "power" if op == "pow" else PRIMITIVES[op].spelling("xp", dtypes.KIND[dtype])
     if name is None:
         return getattr(math, op)(*numbers)
@@ -60,7 +70,7 @@ def param_values(
     params = program.params()
     values: dict[Node, Any] = {}
     try:
-        for node in walk(param.value for param in params):
+        for node in Program(program.graph, (), tuple(param.value for param in params)).nodes():
             if node.op == "attr" and isinstance(node.value, tuple):
                 values[node] = math.prod(map(sizes, node.value))
             elif node.op == "attr":

@@ -200,6 +200,15 @@ class Function:
         self.module.declarations[name] = "declare " + prototype.format(name)
         return name
 
+    def prefetch(self, address: Value, size: int) -> None:
+        """Ask for some bytes to be brought near. The address need not be valid."""
+        name = "llvm.prefetch.p0"
+        self.module.declarations[name] = f"declare void @{name}(ptr, i32, i32, i32)"
+        for offset in range(0, size, 64):
+            self.write(
+                f"call void @{name}(ptr {self._pointer(address + offset)}, i32 0, i32 2, i32 1)"
+            )
+
     def word(self, address: Value, index: Operand) -> Value:
         return self.load(address + index * WORD)
 

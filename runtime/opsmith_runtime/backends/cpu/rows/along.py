@@ -25,6 +25,7 @@ class _Kernel:
         self.passes = passes_of(
             nest.program, nest.design.roles, lowering.is_costly, caches=nest.design.caches
         )
+        self.longest = max(self.passes, key=lambda p: lowering.element_ns(p.nodes), default=None)
         cached = cached_nodes(self.passes)
         self.caches = {node: self.f.stack(CACHE_BYTES // len(cached)) for node in cached}
 
@@ -126,6 +127,8 @@ class _Kernel:
         lowering.evaluate(
             f, this.nodes, values, self.lanes, lambda n: nest.run(addresses, n.value).read(strip)
         )
+        if this is self.longest and nest.design.prefetches:
+            self._prefetch(addresses, strip, is_last=this is self.passes[-1])
         for node in this.nodes:
             if node in self.caches:
                 f.store(cache(node), values[node])
@@ -137,6 +140,14 @@ class _Kernel:
             is_column = nest.design.roles[number] == "column"
             run.write(strip, run.read(strip) + value.to(run.dtype) if is_column else value)
         return values
+
+    def _prefetch(self, addresses: list[Value], strip: Strip, *, is_last: bool) -> None:
+        """The pass that computes most also fetches what the others would wait for."""
+        nest = self.nest
+        for operand, next_row in enumerate(nest.strides[nest.design.row_loops - 1]):
+            if operand not in nest.columns:
+                ahead = next_row if is_last or operand < nest.first_output else 0
+                nest.run(addresses, operand).prefetch(strip, ahead)
 
 
 def _values(variables: Sequence[Variable]) -> list[Value]:

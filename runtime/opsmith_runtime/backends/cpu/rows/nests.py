@@ -31,6 +31,7 @@ class Design(NamedTuple):
     ragged: bool
     segmented: bool
     caches: bool
+    prefetches: bool
     # Whether all rows are segments of one `any` or `all`, so that one can decide for the rest.
     one_answer: bool
     # For the short kernel: a row's length, and which operands' rows lie end to end.

@@ -1,4 +1,4 @@
-"""Chooses a row job's kernel and divides its work. No choice depends on the number of threads."""
+"""Chooses a row job's kernel and divides its work. The result does not depend on thread counts."""
 
 import math
 from collections.abc import Sequence
@@ -15,8 +15,12 @@ from opsmith_runtime.dtypes import itemsize
 from opsmith_runtime.formula.graph import Program
 from opsmith_runtime.formula.passes import Pass, cached_nodes, passes_of
 from opsmith_runtime.strides import Dimension
+from opsmith_runtime.threads import get_num_threads
 
 _UNIT_NS = 10
+# Prefetching pays for arrays beyond the last cache, in rows that fit the second.
+_LARGE = 1 << 22
+_LONGEST_FETCHED = 1 << 14
 
 
 def plan(job: Rowwise, program: Program) -> tuple[int, int, list[int]]:
@@ -36,8 +40,9 @@ def plan(job: Rowwise, program: Program) -> tuple[int, int, list[int]]:
     element_ns += lowering.BYTE_NS * sum(sizes[len(program.inputs) :]) * ("element" in job.roles)
     units, width, unit_ns = math.prod(loop.size for loop in rows), 1, length * element_ns
     if design.across:
-        # Wide enough to stream, and narrow enough to leave tiles for many threads.
-        width = min(max(256, units // 16), across.widest_tile(program, passes, design.lanes))
+        # As wide as leaves each thread some tiles. Only grouped sums depend on the width.
+        tiles = 32 if job.groups else 2 * get_num_threads()
+        width = min(max(256, units // tiles), across.widest_tile(program, passes, design.lanes))
         width = min(width, _cache_room(passes) // length) if design.caches else width
         width = max(1, width // design.lanes) * design.lanes
         units = units // rows[-1].size * math.ceil(rows[-1].size / width)
@@ -60,6 +65,7 @@ def _design(job: Rowwise, program: Program, sizes: Sequence[int], *, is_across: 
         lanes = max(4, lanes // 4)
     needed = inner.size * 64 if is_across else inner.size + lanes
     kinds = [node.op for node in program.nodes() if node.reduces]
+    is_large = math.prod(each.size for each in (*job.rows, *job.along)) >= _LARGE
     is_one_row = job.total is not None and all(each.size == 1 for each in job.rows[1:])
     strides = zip(loop.strides, inner.strides, sizes, strict=True)
     return Design(
@@ -72,6 +78,10 @@ def _design(job: Rowwise, program: Program, sizes: Sequence[int], *, is_across: 
         ragged=bool(loop.size % lanes or (not is_across and (job.total or 0) % lanes)),
         segmented=job.total is not None,
         caches=len(job.along) == 1 and 0 < needed <= _cache_room(passes),
+        prefetches=is_large
+        and not is_across
+        and len(passes) > 1
+        and inner.size <= _LONGEST_FETCHED,
         one_answer=is_one_row and kinds in (["any"], ["all"]),
         short=inner.size * is_short,
         packed=tuple(is_short and (a, b) == (size * inner.size, size) for a, b, size in strides),

@@ -51,6 +51,13 @@ class Run(NamedTuple):
             and self.start.f.target.register_bytes >= 32
         )
 
+    def prefetch(self, strip: Strip, ahead: Operand) -> None:
+        """Ask for a contiguous strip that lies `ahead` bytes further on."""
+        if self.step == 1 and strip.rest is None:
+            self.start.f.prefetch(
+                self._address(strip.position) + ahead, strip.lanes * itemsize(self.dtype)
+            )
+
     def read(self, strip: Strip) -> Value:
         f, raw, size, lanes = self.start.f, self._raw(), itemsize(self.dtype), strip.lanes
         address, mask = self._address(strip.position), strip.mask()

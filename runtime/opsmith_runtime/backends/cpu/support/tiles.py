@@ -14,7 +14,7 @@ from opsmith_runtime.backends.cpu.support.entries import params_word
 from opsmith_runtime.schema import MAX_OPERANDS
 from opsmith_runtime.strides import Dimension
 
-_SCRATCH_BYTES = 1 << 15
+_SCRATCH_BYTES = 36 << 10
 # A row shorter than this does not repay a call of the loop.
 _SHORT_ROW = 256
 _DIRECT = -1
@@ -81,7 +81,7 @@ def plan(
         area = min(area, (_SCRATCH_BYTES - 64 * len(staged)) // sum(itemsizes[i] for i in staged))
     tile_columns = min(columns.size, area // 64 * 64 or area)
     if transposed:
-        tile_columns = min(tile_columns, max(64, area // rows.size // 64 * 64))
+        tile_columns = min(tile_columns, max(128, area // rows.size // 64 * 64))
     tile_rows = min(rows.size, area // tile_columns)
     if tile_rows > 16:
         tile_rows -= tile_rows % 16 * (tile_rows < rows.size)
