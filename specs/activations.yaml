@@ -52,12 +52,12 @@ ops:
         default: none
         choices: [none, tanh]
         doc: With "tanh", the approximation that GPT-2 and BERT were trained with.
-    # `1 + erf` and `1 + tanh` would cancel for a negative x; `erfc` and `sigmoid` do not.
+    # (1 + tanh(u)) / 2 is sigmoid(2 * u).
     formula: |
       if approximate == "tanh":
           out = x * sigmoid(x * (sqrt(8 / pi) + 0.044715 * sqrt(8 / pi) * (x * x)))
       else:
-          out = 0.5 * x * erfc(x * -sqrt(0.5))
+          out = 0.5 * x * (1 + erf(x * sqrt(0.5)))
     reference: |
       import math
 

@@ -58,15 +58,16 @@
         return fused(formula, "row", "column", "start", "step", dtype=dtype)
 
 
-    def ramp(formula, start, step, index_dtype, meta):
+    def ramp(formula, start, step, index_dtype, scale, meta):
         """The values as rows of WIDTH, so that no array of all the indices is needed."""
         out = xp.empty(meta.shape, meta.dtype)
         fill, whole = kernel(formula, meta.dtype), out.size - out.size % WIDTH
-        columns = xp.arange(min(WIDTH, out.size), dtype=index_dtype)
+        columns = xp.arange(min(WIDTH, out.size), dtype=index_dtype) * scale
+        rows = xp.arange(0, whole + 1, WIDTH, dtype=index_dtype)[:, None] * scale
         if whole:
-            rows = xp.arange(0, whole, WIDTH, dtype=index_dtype)[:, None]
-            fill(rows, columns, start, step, out=out[:whole].reshape(-1, WIDTH))
-        fill(whole, columns[: out.size - whole], start, step, out=out[whole:])
+            fill(rows[:-1], columns, start, step, out=out[:whole].reshape(-1, WIDTH))
+        if whole < out.size:
+            fill(rows[-1], columns[: out.size - whole], start, step, out=out[whole:])
         return out
   body: |
     start, (count,) = 0 if stop is None else start, meta.shape
@@ -76,12 +77,11 @@
         if small:
             return np.arange(start, start + count * step, step, meta.dtype)
         # Modulo 2**64, a negative step needs no sign, and the result's dtype takes the low bits.
-        formula = "(start + row * step) + column * step"
-        return ramp(formula, start % 2**64, step % 2**64, "uint64", meta)
+        return ramp("start + row + column", start % 2**64, 0, "uint64", step % 2**64, meta)
     start, step = float(start), float(step)
     if small and meta.dtype.itemsize > 2 and abs(start) + abs(step) * count < 1e38:
         return (np.arange(count, dtype="float64") * step + start).astype(meta.dtype)
-    return ramp("start + (row + column) * step", start, step, "float64", meta)
+    return ramp("start + (row + column) * step", start, step, "float64", 1, meta)
   reference: |
     values = []
     first, end = (0, start) if stop is None else (start, stop)

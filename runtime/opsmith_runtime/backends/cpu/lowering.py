@@ -8,7 +8,7 @@ from importlib import import_module
 from opsmith_runtime.backends.cpu.llvm.functions import Function
 from opsmith_runtime.backends.cpu.llvm.target import target
 from opsmith_runtime.backends.cpu.llvm.values import Value, intrinsic
-from opsmith_runtime.backends.cpu.vector import halves
+from opsmith_runtime.backends.cpu.vector import exponential, halves
 from opsmith_runtime.dtypes import HALVES, itemsize
 from opsmith_runtime.formula.graph import Node
 from opsmith_runtime.formula.lowering import operand_kind
@@ -69,12 +69,19 @@ def compute(f: Function, node: Node, args: list[Value], lanes: int) -> Value:
     """A constant, a cast or a primitive."""
     if node.op == "const":
         return f.const(node.value, node.dtype, lanes)
+    if node.op == "exp" and _is_never_positive(node.args[0]):
+        return exponential.exp_nonpositive(*args)
     if node.op != "cast":
         return _function(*_spelling(node))(*args)
     if node.dtype in HALVES:
         return halves.narrow(args[0], node.dtype)
     source = node.args[0].dtype
     return (halves.widen(args[0], source) if source in HALVES else args[0]).to(node.dtype)
+
+
+def _is_never_positive(node: Node) -> bool:
+    """Whether it is a value less the greatest in its row."""
+    return node.op == "subtract" and node.args[1].op == "max" and node.args[1].args == node.args[:1]
 
 
 def _spelling(node: Node) -> list[str]:

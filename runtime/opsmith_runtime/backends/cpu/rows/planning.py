@@ -40,8 +40,8 @@ def plan(job: Rowwise, program: Program) -> tuple[int, int, list[int]]:
     element_ns += lowering.BYTE_NS * sum(sizes[len(program.inputs) :]) * ("element" in job.roles)
     units, width, unit_ns = math.prod(loop.size for loop in rows), 1, length * element_ns
     if design.across:
-        # As wide as leaves each thread some tiles. Only grouped sums depend on the width.
-        tiles = 32 if job.groups else 2 * get_num_threads()
+        # As wide as leaves each thread a tile. Only grouped sums depend on the width.
+        tiles = 32 if job.groups else get_num_threads()
         width = min(max(256, units // tiles), across.widest_tile(program, passes, design.lanes))
         width = min(width, _cache_room(passes) // length) if design.caches else width
         width = max(1, width // design.lanes) * design.lanes

@@ -29,7 +29,7 @@ def emit(module: Module) -> None:
     target, source, (rows, columns, size) = _Block(*f.args[:3]), _Block(*f.args[3:6]), f.args[6:]
     with f.when((target.column == size) & (source.column == size) & (columns * size >= 32)):
         with f.loop(0, rows) as row:
-            f.copy(target.at(row, 0), source.at(row, 0), columns * size)
+            _copy_run(f, target.at(row, 0), source.at(row, 0), columns * size)
         f.returns()
     # Let the columns be the long side or, if both are, the one along which the target runs.
     is_narrow = (rows < 8) | (columns < 8)
@@ -42,6 +42,14 @@ def emit(module: Module) -> None:
                 _transpose(f, target, source, rows, columns, width, side)
                 f.returns()
             _one_by_one(f, target, source, rows, columns, width)
+
+
+def _copy_run(f: Function, target: Value, source: Value, size: Value) -> None:
+    """At least 32 bytes. On some processors `memcpy` halves its speed at certain alignments."""
+    for first, stop, step in ((0, size & -128, 128), (size & -128, size - 32, 32)):
+        with f.loop(first, stop, step) as offset:
+            f.store(target + offset, f.load(source + offset, "uint64", step // 8))
+    f.store(target + size - 32, f.load(source + size - 32, "uint64", 4))
 
 
 def _swapped(condition: Value, a: Value, b: Value) -> tuple[Value, Value]:
