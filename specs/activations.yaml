@@ -52,12 +52,12 @@ ops:
         default: none
         choices: [none, tanh]
         doc: With "tanh", the approximation that GPT-2 and BERT were trained with.
-    # (1 + tanh(u)) / 2 is sigmoid(2 * u).
+    # `1 + erf` and `1 + tanh` would cancel for a negative x; `ndtr` and `sigmoid` do not.
     formula: |
       if approximate == "tanh":
           out = x * sigmoid(x * (sqrt(8 / pi) + 0.044715 * sqrt(8 / pi) * (x * x)))
       else:
-          out = 0.5 * x * (1 + erf(x * sqrt(0.5)))
+          out = x * ndtr(x)
     reference: |
       import math
 

@@ -117,6 +117,15 @@ def erfc(terms: int, denominator_terms: int, stop: float) -> Fit:
     return Fit(curve, lambda x: x, 0, stop, terms, denominator_terms)
 
 
+def ndtr(terms: int, denominator_terms: int, stop: float) -> Fit:
+    """ndtr(-x) = exp(-x**2 / 2) * P(x) / Q(x), from 0 until it rounds to 0."""
+
+    def curve(x: Real) -> Real:
+        return mp.ncdf(-x) * mp.exp(x**2 / 2)
+
+    return Fit(curve, lambda x: 1 / curve(x), 0, stop, terms, denominator_terms)
+
+
 def _in_square(even: Curve, edge: Real, terms: int, at_zero: float = 1) -> Fit:
     """even(x) = at_zero + z * P(z), with z = x**2."""
     return Fit(
@@ -143,6 +152,7 @@ FITS: dict[Callable[..., Fit], tuple[tuple[float, ...], tuple[float, ...]]] = {
     log_for_pow: ((3,), (7,)),
     erf: ((8, 3.9, 1), (27, 5.9, 7 / 8)),
     erfc: ((5, 5, 10.1), (11, 11, 27.3)),
+    ndtr: ((4, 5, 14.2), (10, 10, 38.5)),
 }
 
 

@@ -4,6 +4,7 @@ import math
 from functools import cache
 
 import ml_dtypes
+import mpmath
 import numpy as np
 import pytest
 from tests.arrays import ALL, COMPLEX, FLOATS, HALVES, INTEGERS, REAL, assert_same, extremes
@@ -126,7 +127,7 @@ def cases(names, *, defined=True):
 
 
 def test_no_function_is_left_out():
-    assert {*EXACT, *ROUNDED, "astype", "count", *REDUCERS} == set(FUNCTIONS)
+    assert {*EXACT, *ROUNDED, "ndtr", "astype", "count", *REDUCERS} == set(FUNCTIONS)
 
 
 @pytest.mark.parametrize(("name", "dtype"), cases(EXACT))
@@ -207,3 +208,14 @@ def test_astype_converts_between_any_two_dtypes(casts, source):
 )
 def test_the_habits_of_compilers_do_not_show(formula, x, y, result):
     assert_same(fused(formula, "x", "y")(np.full(70, x), np.full(70, y)), np.full(70, result))
+
+
+@pytest.mark.parametrize(("dtype", "least"), [("float32", -15), ("float64", -39)])
+def test_ndtr_keeps_its_relative_accuracy_down_to_the_subnormals(dtype, least):
+    ndtr = fused("ndtr(x)", "x")
+    x = np.linspace(least, 9, 1500).astype(dtype)
+    with mpmath.workdps(30):
+        true = np.array([float(mpmath.ncdf(float(each))) for each in x])
+    assert np.all(np.abs(ndtr(x) - true) <= (8 + x * x) * np.spacing(true.astype(dtype)))
+    ends = np.array([-np.inf, np.inf, np.nan], dtype)
+    np.testing.assert_array_equal(ndtr(ends), [0, 1, np.nan])

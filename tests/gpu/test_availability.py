@@ -17,7 +17,7 @@ def failing(error):
 
 def test_without_cupy(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    with pytest.raises(DeviceError, match=r"pip install 'opsmith\[gpu\]'"):
+    with pytest.raises(DeviceError, match="pip install cupy-cuda13x"):
         backend.load()
 
 

@@ -21,6 +21,7 @@ UNLIKE_NUMPY = {
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "softplus": lambda x: np.logaddexp(0, x),
     "erf": np.vectorize(math.erf),
+    "ndtr": np.vectorize(lambda x: math.erfc(-x / math.sqrt(2)) / 2),
     "erfc": np.vectorize(math.erfc),
     # NumPy's float16 loop alone gives x for two zeros.
     "nextafter": lambda x, y: np.where(x == y, y, np.nextafter(x, y)),

@@ -300,6 +300,14 @@ _TABLE = [
         definition=_SIGMOID,
     ).sloping("d * out * (1 - out)"),
     Primitive(
+        "ndtr",
+        "x",
+        "inexact",
+        "f",
+        vector="error_function.ndtr",
+        definition="0.5 * erfc(x * -sqrt(0.5))",
+    ).sloping("d * rsqrt(2 * pi) * exp(-0.5 * x * x)"),
+    Primitive(
         "softplus",
         "x",
         "inexact",

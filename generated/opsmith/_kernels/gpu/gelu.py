@@ -6,5 +6,5 @@ _kernel = Formula("""
 if approximate == "tanh":
     out = x * sigmoid(x * (sqrt(8 / pi) + 0.044715 * sqrt(8 / pi) * (x * x)))
 else:
-    out = 0.5 * x * (1 + erf(x * sqrt(0.5)))
+    out = x * ndtr(x)
 """)

@@ -104,7 +104,7 @@ def load() -> Backend:
     except ImportError as error:
         raise DeviceError(
             f"the gpu needs CuPy, which did not import ({error});"
-            " install it with `pip install 'opsmith[gpu]'`"
+            " install it with `pip install cupy-cuda13x`"
         ) from error
     try:
         device_count = cupy.cuda.runtime.getDeviceCount()

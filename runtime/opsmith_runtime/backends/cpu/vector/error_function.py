@@ -1,4 +1,4 @@
-"""The error function and its complement, each by one formula over the whole line."""
+"""The error function and its kin, each by one formula over the whole line."""
 
 import math
 
@@ -7,8 +7,11 @@ from opsmith_runtime.backends.cpu.vector.coefficients import (
     ERF,
     ERFC,
     ERFC_DENOMINATOR,
+    EXP,
     EXPM1_FOR_ERFC,
     LN2_PARTS,
+    NDTR,
+    NDTR_DENOMINATOR,
 )
 from opsmith_runtime.backends.cpu.vector.exact import fused
 from opsmith_runtime.backends.cpu.vector.exponential import HEADROOM, LN2, nearest_multiple
@@ -45,6 +48,21 @@ def erfc(x: Value) -> Value:
     factor = 2.0**-HEADROOM / fused(a, 1.625, 1)
     tail = fused(factor, fused(r * r, polynomial(r, EXPM1_FOR_ERFC[x.dtype]), r), factor)
     return abs(fma(tail, power_of_two(rounded), where(x < 0, x.like(-2), 0)))
+
+
+def ndtr(x: Value) -> Value:
+    """The normal distribution function. It leaves `x * x` rounded, and so costs half of `erfc`.
+
+    Far below 0, the relative error thus grows to `x * x` ULP, as from one ULP in `x` itself.
+    """
+    offset = FORMATS[x.dtype].bias + HEADROOM
+    a = at_most(abs(x), math.sqrt(2 * offset * LN2))
+    square = a * a
+    n, rounded = nearest_multiple(square, -2 * LN2, offset)
+    series = [c * (-0.5) ** k * 2.0**-HEADROOM for k, c in enumerate((1, *EXP[x.dtype]))]
+    above = polynomial(fma(n, 2 * LN2, square), series) * polynomial(a, NDTR[x.dtype])
+    tail = above / polynomial(a, NDTR_DENOMINATOR[x.dtype]) * power_of_two(rounded)
+    return where(x > 0, 1 - tail, tail)
 
 
 def _level_off(y: Value, slope: float) -> Value:
