@@ -206,3 +206,22 @@ time.sleep(0.1)
 def test_an_op_works_while_the_interpreter_exits():
     script = "import atexit; atexit.register(lambda: print((opsmith.silu(x) == expected).all()))"
     assert run(PRELUDE + script) == "True"
+
+
+def test_a_small_thread_stack_size_does_not_reach_the_workers():
+    script = """
+        import threading
+        import numpy as np, opsmith
+
+        threading.stack_size(1 << 15)
+        opsmith.set_num_threads(4)
+        x = np.ones((1000, 2000), "float32")[:, ::2]
+        for _ in range(20):
+            assert opsmith.relu(x).all()
+        assert threading.stack_size(1 << 18) == 1 << 15
+
+        thread = threading.Thread(target=lambda: print(opsmith.softmax(x, 0).shape))
+        thread.start()
+        thread.join()
+    """
+    assert run(script) == "(1000, 1000)"

@@ -22,8 +22,11 @@ _JOB = ("task", "context", "chunks", "team", "counters")
 _LINE = 128
 # About 100 us: long enough to catch a call that follows at once.
 _SPINS = 4000
+# Kernels keep their scratch on the stack, so a worker's must not follow `threading.stack_size`.
+_STACK_BYTES = 1 << 23
 
-_state = immortal((ctypes.c_int64 * ((threads.MAX_THREADS + 2) * _LINE // WORD))())
+# A line for the pool and for each worker, then one for each thread's counter of chunks.
+_state = immortal((ctypes.c_int64 * ((2 * threads.MAX_THREADS + 1) * _LINE // WORD))())
 
 IMPORTS = {
     "pool_state": -(-ctypes.addressof(_state) // _LINE) * _LINE,
@@ -96,7 +99,7 @@ def _worker(f: Function) -> None:
 def _parallel(f: Function) -> None:
     task, context, chunks, team = f.args
     pool = _pool(f)
-    counters = f.stack(threads.MAX_THREADS * _LINE)
+    counters = f.imported("pool_state") + threads.MAX_THREADS * _LINE
     job = f.record(_JOB, task=task, context=context, chunks=chunks, team=team, counters=counters)
     with f.loop(0, team) as number:
         f.store(counters + number * _LINE, chunks * number / team)
@@ -128,7 +131,10 @@ def _run_job(f: Function) -> None:
         f.leave_if(lock == 0)
         f.call("PyThread_acquire_lock", "int32", lock, f.const(1, "int32"))
         _worker_record(f, number).set(lock=lock)
+        users_stack = f.call("PyThread_get_stacksize", "int64")
+        f.call("PyThread_set_stacksize", "int32", _STACK_BYTES)
         started = f.call("PyThread_start_new_thread", "int64", f.address_of("worker"), number) != -1
+        f.call("PyThread_set_stacksize", "int32", users_stack)
         with f.when(~started):
             f.call("PyThread_free_lock", "void", lock)
         f.leave_if(~started)
