@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith_runtime import loading
+from opsmith_runtime import dtypes, loading
 from opsmith_runtime.backends.protocol import Array, Backend, Elementwise, Function, Rowwise, parts
 from opsmith_runtime.formula.graph import Program
 from opsmith_runtime.formula.lowering import param_order
@@ -70,7 +70,7 @@ class CpuBackend(Backend):
         return _launches().shortcut(job, params, arguments, miss, RECYCLED_BYTES)  # type: ignore[no-any-return]
 
     def cut(self, x: Array, axis: int, pieces: Sequence[Meta]) -> list[Array]:
-        if x.nbytes >= _THREADED_BYTES and x.dtype.kind != "T":
+        if x.nbytes >= _THREADED_BYTES and _can_exchange(x, pieces, axis):
             arrays = [np.empty(piece.shape, x.dtype) for piece in pieces]
             _copies().exchange(x, arrays, axis, joins=False)
             return arrays
@@ -78,7 +78,8 @@ class CpuBackend(Backend):
         return list(map(np.ndarray.copy, x if are_rows else parts(x, axis, pieces)))
 
     def join(self, xs: Sequence[Array], axis: int, whole: Meta) -> Array:
-        if math.prod(whole.shape) * xs[0].itemsize >= _THREADED_BYTES and whole.dtype.kind != "T":
+        size = math.prod(whole.shape) * xs[0].itemsize
+        if size >= _THREADED_BYTES and _can_exchange(whole, xs, axis):
             result = np.empty(whole.shape, whole.dtype)
             _copies().exchange(result, xs, axis, joins=True)
             return result
@@ -87,6 +88,19 @@ class CpuBackend(Backend):
         return (
             np.array(xs) if not axis and whole.dtype.kind != "T" else super().join(xs, axis, whole)
         )
+
+
+def _can_exchange(whole: Any, pieces: Sequence[Any], axis: int) -> bool:
+    """Whether the pieces hold just the bytes of the whole. Native code takes that on trust."""
+    dtype, shapes = whole.dtype, [piece.shape for piece in pieces]
+    if dtypes.name_of(dtype) not in dtypes.GROUPS["all"] or {p.dtype for p in pieces} != {dtype}:
+        return False
+    rest, distinct = whole.shape[:axis] + whole.shape[axis + 1 :], set(shapes)
+    if distinct == {rest}:
+        return bool(len(shapes) == whole.shape[axis])
+    return all(
+        len(shape) > len(rest) and shape[:axis] + shape[axis + 1 :] == rest for shape in distinct
+    ) and bool(sum(shape[axis] for shape in shapes) == whole.shape[axis])
 
 
 def _copies() -> Any:
