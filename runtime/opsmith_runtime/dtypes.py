@@ -69,7 +69,8 @@ def named(name: str) -> np.dtype[Any]:
     """The NumPy dtype for one of `NAMES`."""
     if name == "bfloat16":
         return np.dtype(loading.load("ml_dtypes").bfloat16)  # type: ignore[no-any-return]
-    return np.dtype("T" if name == "string" else name)
+    # A StringDType stores the text of the first array made with it. Let that be an empty one.
+    return np.empty(0, "T").dtype if name == "string" else np.dtype(name)
 
 
 def name_of(dtype: np.dtype[Any]) -> str:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from tests.arrays import assert_same
+from tests.processes import run
 
 import opsmith
 
@@ -31,3 +32,23 @@ def test_strings_empty_like_takes_the_shape_and_not_the_width(dtype):
 def test_strings_empty_like_refuses_numbers():
     with pytest.raises(opsmith.DTypeError, match="string"):
         opsmith.strings_empty_like(np.zeros(2))
+
+
+def test_the_text_of_a_dead_array_is_not_kept():
+    script = """
+        import gc, tracemalloc
+        import numpy as np, opsmith
+
+        def use(count):
+            x = opsmith.strings_empty(count)
+            x[...] = "a" * 1000
+            opsmith.concat(opsmith.split(x, 1))
+            opsmith.equal_all(x, opsmith.strings_empty_like(x))
+
+        tracemalloc.start()
+        for count in (20_000, 20_001):
+            use(count)
+        gc.collect()
+        print(tracemalloc.get_traced_memory()[0])
+    """
+    assert int(run(script)) < 10e6

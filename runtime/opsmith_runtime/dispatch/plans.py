@@ -3,6 +3,8 @@
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
+
 from opsmith_runtime.backends.protocol import Function
 from opsmith_runtime.dispatch.destinations import arrays
 
@@ -24,4 +26,11 @@ class Plans:
             self._plans.clear()
             self._weight = 0
         self._weight += weight
-        self._plans[key] = plan
+        self._plans[_without_text(key)] = plan
+
+
+def _without_text(key: Any) -> Any:
+    """An equal key that keeps no strings alive: an array's StringDType owns all of its text."""
+    if type(key) is tuple:
+        return tuple(map(_without_text, key))
+    return np.empty(0, key).dtype if type(key) is np.dtypes.StringDType else key
