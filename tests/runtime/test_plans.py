@@ -170,3 +170,15 @@ def test_a_changing_number_reaches_the_kernel_without_a_new_plan(generate):
         ops.scaled(x, 101.0)
     for by[()] in (2.0, 3.0, 2.0):
         assert ops.scaled(x, by)[0] == by
+
+
+def test_an_attr_of_several_types_is_not_taken_from_an_earlier_call(generate):
+    ops = generate("""
+        - name: affine
+          inputs: [x]
+          attrs: {shift: [bool, float], scale: float}
+          dtypes: [float64]
+          formula: x * scale + shift
+    """)
+    for x, shift in itertools.product([np.ones(2), np.ones(4)[::2]], [1.0, 5.0, True, False, 7.0]):
+        assert_same(ops.affine(x, shift, 2.0), x * 2 + shift)

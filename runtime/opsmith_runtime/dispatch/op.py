@@ -110,9 +110,13 @@ class Op:
         return backend.scope(plan, place.device, output_bytes), metas
 
     def _params_for(self, call: Checked, sharing: Hashable, pack: Function) -> Params:
-        """An elementwise program's params are the same for all shapes, so its plans share them."""
+        """An elementwise program's params are the same for all shapes, so its plans share them.
+
+        They cannot if a number may come from an attr that is not late, since `Params` keeps those.
+        """
         params = Params(self._late, call.attrs, pack)
-        if sharing is None or self.schema.align:
+        early = {name for a in self.schema.attrs if a not in self._late for name in a.types}
+        if sharing is None or early - {"bool", "str", "dtype"}:
             return params
         return self._params.setdefault(sharing, params)
 
