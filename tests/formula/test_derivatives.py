@@ -25,6 +25,7 @@ ops:
   - {name: shifted, reduce: -1, formula: exp(x - max(x))}
   - {name: straight, formula: round(x), backward: {x: dout}, check_backward: false}
   - {name: half_written, inputs: [x, w], formula: x * w, backward: {w: 2 * dout * out}}
+  - {name: offset, inputs: [x, w], reduce: -1, formula: sum(x - w), backward: {w: -dout}}
   - name: indexed
     inputs: [x, w]
     signature: (n),(n)->()
@@ -120,6 +121,11 @@ def test_a_bodys_gradient_is_summed_converted_and_new(ops):
     assert not np.shares_memory(dx, seed)
     assert_same(dw, np.full((2, 1), 6, "float32"))
     assert dcount is None
+
+
+def test_a_written_gradient_is_summed_along_a_reduced_axis_where_it_does_not_vary(ops):
+    assert slopes(ops.vjp.offset, [[1.0, 2.0, 3.0]] * 2, [[1.0], [2.0]])[1] == [[-3], [-3]]
+    assert slopes(ops.vjp.offset, [[1.0, 2.0, 3.0]] * 2, 1.0)[1] == -6
 
 
 def test_backward_none_turns_the_gradient_off(ops):

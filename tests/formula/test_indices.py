@@ -49,6 +49,31 @@ ops:
       square = ops.product(a, b)
       trace, flipped = ops.trace_and_flip(square)
       out[i] = sum(flipped[i, j])
+  - name: pull
+    inputs: [v, t]
+    signature: (n),()->()
+    formula: |
+      gap[j] = v[j] - t
+      out = sum(tanh(gap[j]) * v[j])
+  - {name: pulls, inputs: [v], signature: (n)->(n), formula: "out[i] = ops.pull(v, v[i])"}
+  # A stage of its gradient takes over, as a column sum, a reduction of the stage after it.
+  - name: gated
+    inputs: [a, v]
+    signature: (n,n),(n)->(n)
+    formula: |
+      t[i] = a[i, i] / (2 + sin(v[i] / (2 + sin(sum(a[j, i] / (2 + sin(v[j])))))))
+      out[i] = where(real(t[i]) > 0.25, t[i], 0)
+  - name: least
+    inputs: [a]
+    signature: (n,n)->()
+    dtypes: [float64]
+    formula: min(sum(a[j, i]) * a[i, k])
+  - name: scaled
+    inputs: [x]
+    attrs: {by: {type: float, default: 2}}
+    dtypes: [int64]
+    formula: x * by
+  - {name: doubled, inputs: [x], dtypes: [int64], formula: "ops.scaled(x, 2)"}
   - name: centre
     inputs: [x]
     attrs: {axis: {type: axes, default: -1}}
@@ -78,6 +103,11 @@ def _trace_and_flip(a):
     return trace, a.mT * trace[..., None, None] + np.arange(a.shape[-1])[:, None]
 
 
+def _gated(a, v):
+    t = np.diagonal(a) / (2 + np.sin(v / (2 + np.sin((a / (2 + np.sin(v[:, None]))).sum(0)))))
+    return np.where(t.real > 0.25, t, 0)
+
+
 ORACLES = {
     "distance": (
         [(2, 1, 4, 3), (3, 5, 3)],
@@ -90,6 +120,8 @@ ORACLES = {
     "mutual": ([(2, 5)], lambda v: np.tanh(v[:, :, None] - 2 * v[:, None]).sum(-1)),
     "standardise": ([(3, 4)], lambda a: (a - a.mean(0)) / (a**2).sum(1, keepdims=True) + a.sum()),
     "chained": ([(3, 4), (4, 3)], lambda a, b: _trace_and_flip(a @ b)[1].sum(-1)),
+    "pulls": ([(2, 5)], lambda v: (np.tanh(v[:, None] - v[:, :, None]) * v[:, None]).sum(-1)),
+    "gated": ([(4, 4), (4,)], _gated),
     "centre": ([(3, 4)], lambda x: x - x.mean(-1, keepdims=True)),
     "moments": ([(3, 4), (3, 1)], lambda x, w: ((x - x.mean()) * w, (w * x).sum(), np.array(12))),
     "last_two": ([(2, 3, 4)], lambda x: x.sum((1, 2))),
@@ -129,6 +161,20 @@ def test_a_gradient_is_the_slope_of_numpys_result(ops, name):
         moved = [x + 1e-20j * direction if at == position else x for at, x in enumerate(inputs)]
         slope = sum(np.sum(s * y.imag) for s, y in zip(seeds, listed(oracle(*moved)), strict=True))
         assert np.sum(gradient * direction) == pytest.approx(slope * 1e20, rel=1e-10)
+
+
+def test_an_inlined_op_takes_an_int_for_a_float_attr_as_a_call_does(ops):
+    assert_same(ops.doubled([3]), np.array([6.0]))
+
+
+def test_the_gradient_of_an_extreme_of_sums_finds_the_winner_whatever_the_rounding(ops):
+    random = np.random.default_rng(0)
+    for _ in range(20):
+        a, expected = random.standard_normal((70, 70)), np.zeros((70, 70))
+        i, k = divmod(np.argmin(a.sum(0)[:, None] * a), 70)
+        expected[:, i] = a[i, k]
+        expected[i, k] += a[:, i].sum()
+        np.testing.assert_allclose(ops.vjp.least(a)[1](1.0)[0], expected, atol=1e-12)
 
 
 def test_a_reduced_temporary_is_computed_once_and_not_for_each_use(ops):

@@ -9,6 +9,8 @@ OTHERS = """
 - {name: rows, inputs: [x], dtypes: [floating], signature: (n)->(), formula: "sum(x[i])"}
 - {name: last, inputs: [x], dtypes: [floating], reduce: -1, formula: sum(x)}
 - {name: custom, inputs: [x], dtypes: [floating], formula: x, backward: {x: dout}}
+- {name: pair, inputs: [x], outputs: [a, b], dtypes: [floating], formula: a = x; b = -x}
+- {name: times, inputs: [x], attrs: {k: int}, dtypes: [floating], formula: x * k}
 - name: coded
   inputs: [x]
   dtypes: [floating]
@@ -34,6 +36,12 @@ MISTAKES = {
     ROW + "^out = sum(x[i])": "out has sizes (), not (n)",
     ROW + "^t[i] = x[i]": "the output 'out' is not assigned",
     ROW + "t[^k] = 1; out[i] = x[i]": "the index k ranges over no dimension",
+    ROW + "a, b = ops.pair(x[^i]); out[i] = a": "the index i is neither on the left nor",
+    ROW + "|\n    if ^x[i] > 0: out[i] = 1": "needs a condition known at compile time",
+    ROW + "out[i] = where(^x == x, x[i], 0)": "`x` has sizes (n); write x[i]",
+    ROW + "out[i] = sum(^mean(x[j]) * max(x[j]))": "an outer one holds all uses of j",
+    "attrs: {a: axes}\n  reduce: a\n  formula: x if ^a is None else sum(x)": "only be passed on",
+    "formula: ^ops.times(x, 2.5)": "ops.times cannot take 2.5 for its attr k",
     "signature: (n,m)->(n)\n  formula: out[i] = sum(x[j, ^i])": "ranges over two sizes, n and m",
     "signature: ^(n)->(m)\n  formula: x": "no required input or int attr gives the size m",
     "signature: ^(n),(n)->(n)\n  formula: x": "the signature has 2 inputs, and the op 1",

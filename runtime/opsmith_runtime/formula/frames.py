@@ -24,6 +24,9 @@ class Axes(NamedTuple):
 
     attr: str
 
+    def __repr__(self) -> str:
+        return "the axes of `reduce`"
+
 
 # All but terms and arrays exist only at compile time.
 Binding: TypeAlias = Term | Indexed | Axes | str | None
@@ -48,6 +51,13 @@ class Frame(NamedTuple):
 
 def term_of(value: Term | Indexed) -> Term:
     return value.term if isinstance(value, Indexed) else value
+
+
+def free_indices(value: Binding) -> frozenset[Index]:
+    """The indices that a value depends on, other than an array's own."""
+    if isinstance(value, Indexed):
+        return value.term.node.indices.difference(value.formals)
+    return value.node.indices if isinstance(value, Term) else frozenset()
 
 
 def with_term(value: Term | Indexed, term: Term) -> Term | Indexed:

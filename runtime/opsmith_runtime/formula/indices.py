@@ -39,6 +39,14 @@ class Ranges:
     def consumed(self, reduction: ast.Call) -> list[str]:
         return self._consumed.get(reduction, [])
 
+    def hint(self, reduction: ast.Call) -> str:
+        """For a reduction that consumes nothing: how to give it an index that an outer one took."""
+        for name, uses in self._uses.items():
+            is_here = any(around[-1:] == (reduction,) for _, around in uses)
+            if is_here and name in self.sizes and name not in self.left:
+                return f"; an outer one holds all uses of {name}, so rename it here"
+        return ""
+
     def free(self) -> dict[str, str]:
         """The indices that no reduction consumes, with their sizes."""
         return {name: self.sizes[name] for name in self._loose}

@@ -20,6 +20,9 @@ from opsmith_runtime.formula.syntax import called_op
 from opsmith_runtime.formula.terms import Algebra, Term, TermError, register
 from opsmith_runtime.schema import REQUIRED, Attr, Schema
 
+# The kinds of number that an attr of each type takes.
+_KINDS = {"bool": "b", "int": "i", "axis": "i", "float": "if", "scalar": "bifc"}
+
 
 class Entry(NamedTuple):
     """What to trace, and `finish`, which gives the results their declared dtypes."""
@@ -51,7 +54,7 @@ def enter(
             value = (
                 evaluate(written[attr.name]) if attr.name in written else _default(algebra, attr)
             )
-            scope[attr.name] = _setting(schema, attr, value)
+            scope[attr.name] = _setting(algebra, schema, attr, value)
     if schema.reduce is not None and schema.reduce not in scope and schema.reduce != caller.reduce:
         raise TermError(f"ops.{schema.name} has `reduce: {schema.reduce}`, and this op does not")
     if schema.align in written:
@@ -91,22 +94,27 @@ def _default(algebra: Algebra, attr: Attr) -> Binding:
     return algebra.number(attr.default)
 
 
-def _setting(schema: Schema, attr: Attr, value: Binding) -> Binding:
+def _setting(algebra: Algebra, schema: Schema, attr: Attr, value: Binding) -> Binding:
     """An attr's value, checked as far as it is known before a call."""
     known: Any = value.constant if isinstance(value, Term) else value
     wants_text = bool({"str", "dtype"} & set(attr.types))
+    kinds = "".join(_KINDS.get(name, "") for name in attr.types)
     fits = (
         (value is None and attr.default is None)
         or (isinstance(value, str) and wants_text)
-        or (isinstance(value, Term) and value.node.dtype == HOST and not wants_text)
+        or (isinstance(value, Term) and value.node.dtype == HOST and KIND[value.dtype] in kinds)
     )
     if fits and known is not None:
         fits = attr.choices is None or known in attr.choices
         fits = fits and (attr.min is None or known >= attr.min)
         fits = fits and (attr.max is None or known <= attr.max)
     if not fits:
-        shown = "an array" if known is None and value is not None else repr(known)
+        shown = repr(known)
+        if isinstance(value, Term) and known is None:
+            shown = f"a number of dtype {value.dtype}" if value.node.dtype == HOST else "an array"
         raise TermError(f"ops.{schema.name} cannot take {shown} for its attr {attr.name}")
+    if isinstance(value, Term) and attr.types == ("float",) and value.dtype != "float64":
+        return algebra.apply("multiply", value, algebra.number(1.0))
     return value
 
 

@@ -168,4 +168,6 @@ def _written(
         error.backward = operand.name
         raise
     term, _ = _in_own_indices(algebra, value)
-    return derivatives.summed(algebra, term, term.node.indices.difference(operand.subscripts()))
+    # Each repeat along a reduced axis counts, even if the gradient is the same for all.
+    repeats = term.node.indices.union(frame.over or ()).difference(operand.subscripts())
+    return derivatives.summed(algebra, term, repeats)

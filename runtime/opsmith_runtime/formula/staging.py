@@ -6,11 +6,13 @@ other reduction is a stage before it, and leaves its result in a temporary array
 norm and their gradients are one stage; only the sum of a weight's partial gradients is another.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import permutations
 from typing import Literal, NamedTuple, TypeAlias
 
-from opsmith_runtime.formula.graph import Index, Node, Over, Program, Subscripts, walk
+from opsmith_runtime.dtypes import KIND
+from opsmith_runtime.formula.graph import AXIS, Index, Node, Over, Program, Subscripts, walk
 from opsmith_runtime.schema import MAX_OPERANDS
 
 # In a stage's own program, the one index: the position in the row.
@@ -87,6 +89,24 @@ def _role(target: _Target, form: _Form) -> str | None:
     return "row" if target.indices() == form.rows else None
 
 
+def _compared_sums(program: Program) -> list[Node]:
+    """The rounded sums inside an extreme that is compared, as in `t[i] == max(t[j])`.
+
+    Two kernels may add in different orders, so both sides must come from the same one.
+    """
+    tested = walk(node for node in program.nodes() if node.dtype == "bool")
+    inside = walk(node for node in tested if node.op in ("max", "min"))
+    return [node for node in inside if node.op in ("sum", "prod") and KIND[node.dtype] == "f"]
+
+
+def _renamings(node: Node, other: Node) -> Iterator[dict[Index, Index]]:
+    """The ways to put one node's named indices in place of another's."""
+    old, new = (sorted(i for i in each.indices if i[0] != AXIS) for each in (node, other))
+    for order in permutations(new):
+        if [size for size, _ in order] == [size for size, _ in old]:
+            yield dict(zip(old, order, strict=True))
+
+
 def schedule(program: Program, policy: Policy) -> "Schedule":
     """One made before serves, if the policy answers its questions alike."""
     known = _schedules(program)
@@ -118,10 +138,30 @@ class Schedule:
         for node in program.nodes():
             if node.reduces and not node.value.indices:
                 self._replaced[node] = self._graph.node("cast", node.dtype, *node.args)
+        self._compared = _compared_sums(program)
+        for node in self._compared:
+            self._share(node, program.nodes())
         numbered = enumerate(
             zip(program.outputs, program.subscripts, strict=True), len(program.inputs)
         )
         self._schedule([_Target(node, Access(array, s)) for array, (node, s) in numbered])
+
+    def _share(self, node: Node, others: Sequence[Node]) -> None:
+        """Compute a reduction once for all its copies in other indices."""
+        copies = {
+            other: names
+            for other in others
+            if other.op == node.op and other is not node
+            for names in _renamings(node, other)
+            if self._graph.renamed(node, names) is other
+        }
+        if copies and self._current(node).reduces:
+            self._store([node])
+        for other, names in copies.items() if self._current(node).op == "load" else ():
+            if self._current(other).reduces:
+                self._replaced[self._current(other)] = self._graph.renamed(
+                    self._current(node), names
+                )
 
     def _ask(self, kind: Literal["segment", "group"], form: _Form) -> Index | None:
         question = Question(kind, tuple(sorted(form.rows)), tuple(sorted(form.along)))
@@ -155,8 +195,11 @@ class Schedule:
                 continue
             members = [pending[0], *(t for t in pending[1:] if self._joins(t, form))]
             members = members[: MAX_OPERANDS // 3]
-            pending = [target for target in pending if target not in members]
             self._precompute([target.node for target in members], form)
+            # Those stages may have cut up one of this stage's reductions, or summed it as a column.
+            if any(_form(node) != form for node in self._reductions(members)):
+                continue
+            pending = [target for target in pending if target not in members]
             columns, group = self._columns(form, members, pending)
             self._emit(form, members, columns, group)
 
@@ -216,7 +259,17 @@ class Schedule:
             return [arg for arg in args if arg not in cuts]
 
         walk(map(self._current, roots), inside)
-        targets = [_Target(node, self._temporary(node.dtype, self._order(node))) for node in cuts]
+        beneath = set(self._walk(cuts, lambda node: True))
+        compared = [n for n in map(self._current, self._compared) if n.reduces and n in beneath]
+        if compared:
+            self._store(compared[:1])
+            self._precompute(roots, form)
+        else:
+            self._store(cuts)
+
+    def _store(self, nodes: Iterable[Node]) -> None:
+        """Schedule some nodes, and from now on read them from temporaries."""
+        targets = [_Target(node, self._temporary(node.dtype, self._order(node))) for node in nodes]
         self._schedule(targets)
         for node, access in targets:
             self._replaced[self._current(node)] = self._load(node.dtype, access)

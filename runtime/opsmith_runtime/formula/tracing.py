@@ -7,7 +7,7 @@ from typing import Any
 
 from opsmith_runtime import dtypes
 from opsmith_runtime.formula import inlining
-from opsmith_runtime.formula.frames import Binding, Frame, Indexed, Outputs
+from opsmith_runtime.formula.frames import Axes, Binding, Frame, Indexed, Outputs, free_indices
 from opsmith_runtime.formula.graph import Index, Over, outside_reductions, unused_index
 from opsmith_runtime.formula.indices import Ranges
 from opsmith_runtime.formula.syntax import (
@@ -66,6 +66,8 @@ class _Tracer:
         self.scope = dict(scope)
         self.ranges = Ranges([], self.scope)
         self.bound: dict[str, Index] = {}
+        # For an inlined op, the caller's indices in its arguments, as in `ops.f(x, x[i])`.
+        self._reserved = {index for value in scope.values() for index in free_indices(value)}
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
         for statement in statements:
@@ -78,11 +80,12 @@ class _Tracer:
                     called_op(call) and all(isinstance(name, ast.Name) for name in names)
                 ):
                     self.ranges = Ranges([call], self.scope)
+                    self.ranges.check_consumed()
                     results = self._inline(call, len(names))
                     self.scope.update(zip(map(ast.unparse, names), results, strict=True))
                 case ast.If(test=test, body=body, orelse=orelse):
                     self.ranges = Ranges([test], self.scope)
-                    settled = self.term(test).constant
+                    settled = None if self.ranges.free() else self.term(test).constant
                     if settled is None:
                         raise FormulaError(
                             "an `if` statement needs a condition known at compile time;"
@@ -131,7 +134,8 @@ class _Tracer:
 
     def _bind(self, names: Sequence[str]) -> tuple[Index, ...]:
         for name in names:
-            self.bound[name] = unused_index(self.ranges.sizes[name], self.bound.values())
+            taken = self._reserved.union(self.bound.values())
+            self.bound[name] = unused_index(self.ranges.sizes[name], taken)
         return tuple(self.bound[name] for name in names)
 
     def term(self, expression: ast.expr) -> Term:
@@ -214,7 +218,7 @@ class _Tracer:
         self.bound = outer
         if self.frame.over is None and not over:
             how = "it holds no index of its own" if self.frame.sizes else "the op needs `reduce`"
-            raise TermError(f"{name} has nothing to reduce: {how}")
+            raise TermError(f"{name} has nothing to reduce: {how}{self.ranges.hint(call)}")
         if self.frame.over is not None and self.frame.checked and not varies(operand):
             raise TermError(f"{name} has nothing to reduce: its argument is the same throughout")
         initial = [self.term(keyword.value) for keyword in call.keywords]
@@ -267,16 +271,22 @@ class _Tracer:
         links = []
         for index, op in enumerate(expression.ops):
             a, b = values[index : index + 2]
+            if Axes in (type(a), type(b)):
+                raise TermError("the axes of `reduce` can only be passed on to another op")
             if isinstance(op, ast.Is | ast.IsNot):
                 if a is not None and b is not None:
                     raise TermError("`is` compares only with None; use `==`")
                 links.append(self.algebra.number((a is b) == isinstance(op, ast.Is)))
-            elif isinstance(op, ast.Eq | ast.NotEq) and Term not in (type(a), type(b)):
+            elif isinstance(op, ast.Eq | ast.NotEq) and _are_static(a, b):
                 links.append(self.algebra.number((a == b) == isinstance(op, ast.Eq)))
             else:
                 terms = map(self._numeric, (a, b), operands[index : index + 2])
                 links.append(self.algebra.apply(OPERATORS[type(op)], *terms))
         return reduce(lambda a, b: self.algebra.apply("logical_and", a, b), links)
+
+
+def _are_static(*values: Binding) -> bool:
+    return all(value is None or isinstance(value, str) for value in values)
 
 
 def varies(term: Term) -> bool:
