@@ -56,9 +56,12 @@ ops:
     attrs:
       eps: {type: float, default: 1e-5, min: 0, doc: Added to the variance.}
     signature: (n),(n),(n)->(n)
+    # The mean of the deviations is the rounding error of the first mean.
     formula: |
-      centred[i] = x[i] - mean(x[j])
-      out[i] = centred[i] * rsqrt(mean(centred[j] * centred[j]) + eps)
+      deviation[i] = x[i] - mean(x[j])
+      error = mean(deviation[j])
+      spread = mean(deviation[j] * deviation[j]) - error * error
+      out[i] = (deviation[i] - error) * rsqrt(where(spread < 0, 0, spread) + eps)
       if weight is not None:
           out[i] *= weight[i]
       if bias is not None:

@@ -108,3 +108,8 @@ def test_a_gradient_that_does_not_fit_its_output_is_refused():
         pullback(np.ones((2, 3), complex))
     with pytest.raises(opsmith.GradientError, match="for each output"):
         pullback()
+
+
+def test_a_float32_product_that_underflows_still_has_its_gradient():
+    (dx,) = opsmith.vjp.prod(np.float32([1e-30, 1e-20, 2]))[1](1.0)
+    np.testing.assert_allclose(dx, [2e-20, 2e-30, 0], rtol=1e-6)

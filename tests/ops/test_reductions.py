@@ -210,3 +210,12 @@ def test_scratch_memory_does_not_grow_with_the_number_of_rows(shape):
     _, pullback = opsmith.vjp.layer_norm(x, weight, weight)
     assert traced_peak(lambda: pullback(x)) < x.nbytes + 1_000_000
     assert traced_peak(lambda: opsmith.var(x)) < 100_000
+
+
+@pytest.mark.parametrize("centre", [1000.1, 1e6])
+def test_layer_norm_is_accurate_far_from_zero(centre):
+    assert not opsmith.layer_norm(np.full(768, centre, "float32")).any()
+    x = (centre + normal(768)).astype("float32")
+    wide = x.astype("float64")
+    expected = (wide - wide.mean()) / np.sqrt(wide.var() + 1e-5)
+    np.testing.assert_allclose(opsmith.layer_norm(x), expected, atol=1e-5)

@@ -357,7 +357,7 @@ out = where(hit, d / sum(astype(hit, dtype)), 0)
 # The product of the others, without dividing by a zero.
 _OTHERS = """
 zeros = sum(astype(x == 0, dtype))
-rest = prod(where(x == 0, 1, x))
+rest = prod(astype(where(x == 0, 1, x), "float64"))
 out = d * where(zeros == 0, rest / x, where((zeros == 1) & (x == 0), rest, 0))
 """
 

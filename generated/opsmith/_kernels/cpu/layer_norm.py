@@ -3,8 +3,10 @@
 from opsmith_runtime.schema import Formula
 
 _kernel = Formula("""
-centred[i] = x[i] - mean(x[j])
-out[i] = centred[i] * rsqrt(mean(centred[j] * centred[j]) + eps)
+deviation[i] = x[i] - mean(x[j])
+error = mean(deviation[j])
+spread = mean(deviation[j] * deviation[j]) - error * error
+out[i] = (deviation[i] - error) * rsqrt(where(spread < 0, 0, spread) + eps)
 if weight is not None:
     out[i] *= weight[i]
 if bias is not None:

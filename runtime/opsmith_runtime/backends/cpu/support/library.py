@@ -1,5 +1,6 @@
 """Links the shared native code, as one module."""
 
+import sysconfig
 from functools import cache
 
 from opsmith_runtime.backends.cpu.llvm.functions import Module
@@ -14,6 +15,7 @@ from opsmith_runtime.backends.cpu.support import (
     tiles,
 )
 from opsmith_runtime.backends.protocol import Function
+from opsmith_runtime.errors import DeviceError
 
 _EXPORTS = ("launch", "shortcut", "tile_task", "pieces_task", "recycled_malloc", "recycled_free")
 
@@ -25,6 +27,8 @@ def _emit(module: Module) -> None:
 
 @cache
 def address(name: str) -> int:
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        raise DeviceError("CPU kernels rely on the GIL, and this Python is a free-threaded build")
     imports = cpython.IMPORTS | pool.IMPORTS | recycler.IMPORTS
     return link("support", _emit, _EXPORTS, imports)[name]
 
