@@ -88,3 +88,12 @@ def test_the_bits_do_not_depend_on_the_number_of_threads(shape, set_threads):
     for count in (2, 3, 7):
         set_threads(count)
         assert_all_same(results(), alone)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_rows_too_long_for_the_stack_keep_their_exponentials_safely(in_place):
+    x, seed = np.random.default_rng(0).standard_normal((2, 9, 20_003))
+    true = np.exp(x) / np.exp(x).sum(1, keepdims=True)
+    (dx,) = opsmith.vjp.softmax(x)[1](seed)
+    np.testing.assert_allclose(dx, true * (seed - (seed * true).sum(1, keepdims=True)), atol=1e-16)
+    np.testing.assert_allclose(opsmith.softmax(x, out=x if in_place else None), true, rtol=1e-13)

@@ -53,6 +53,8 @@ class Rowwise(NamedTuple):
     along: Sequence[Dimension]
     total: int | None
     groups: int
+    # Whether no output can be an input, so that one may serve as scratch until it is written.
+    apart: bool = False
 
 
 class Backend(ABC):

@@ -104,7 +104,7 @@ def allocating(task: Task, gather: Function) -> Plan:
     if is_complex(task.program):
         return _plain(task, layouts, gather)
     makers = _makers(task, layouts)
-    launch, pack, _, job = launching.prepare(task, layouts)
+    launch, pack, _, job = launching.prepare(task, layouts, apart=True)
     if gather is destinations.only:
         (make,) = makers
 
@@ -139,7 +139,7 @@ def _writing(schema: Schema, task: Task, outs: Sequence[Any], gather: Function) 
     layouts = [
         n if o is None else Layout(o.shape, o.strides) for o, n in zip(outs, new, strict=True)
     ]
-    launch: Launch = launching.prepare(task, layouts)
+    launch: Launch = launching.prepare(task, layouts, apart=False)
     risks = [
         (output, index, replaces)
         for output, row in enumerate(launch.replaces)

@@ -72,9 +72,10 @@ def new_layouts(task: Task) -> list[Layout]:
     return layouts
 
 
-def prepare(task: Task, outputs: list[Layout]) -> Launch:
+def prepare(task: Task, outputs: list[Layout], *, apart: bool) -> Launch:
+    """`apart` promises that no output is an input."""
     if task.program.subscripts is not None:
-        return _Staged(task, outputs).launch()
+        return _Staged(task, outputs, apart).launch()
     shape, inputs = task.extents.leading, _broadcast(task)
     strides = [broadcast_strides(shape, each.strides or (), shape) for each in outputs]
     job = Elementwise(task.program, shape, [*inputs, *strides])
@@ -95,7 +96,8 @@ def _nothing(*operands: Any) -> None:
 class _Staged:
     """The stages of an indexed program."""
 
-    def __init__(self, task: Task, outputs: list[Layout]) -> None:
+    def __init__(self, task: Task, outputs: list[Layout], apart: bool) -> None:
+        self._apart = apart
         self._sizes = dict(task.extents.sizes)
         self._task = task._replace(extents=task.extents._replace(sizes=self._sizes))
         self._extents, self._backend = self._task.extents, task.backend
@@ -200,7 +202,7 @@ class _Staged:
         by_value = tuple(each is None for each in strides(())[: len(stage.reads)])
         groups = extents.of(stage.group) if stage.group else 0
         return self._backend.prepare_rows(
-            Rowwise(stage.program, stage.roles, by_value, rows, along, total, groups)
+            Rowwise(stage.program, stage.roles, by_value, rows, along, total, groups, self._apart)
         )
 
     def _replaces(self, stages: Sequence[Stage], given: int) -> list[list[bool]]:

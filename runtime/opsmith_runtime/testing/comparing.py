@@ -40,6 +40,9 @@ def assert_close(
             finite = np.abs(true[np.isfinite(true)])
             # A difference of large terms is small, and its error is not.
             floor = np.median(finite) if finite.size else 0
+            # Where all of it has cancelled, what is left is float64's rounding of terms near 1.
+            if np.all((finite == 0) | ((finite > 1e-19) & (finite < 1e-14))):
+                floor = 1
             near = np.abs(found - true) <= tolerance * (np.abs(true) + floor) + slack
             both_undefined = np.isnan(found) & np.isnan(true)
             if found.dtype.kind == "c":

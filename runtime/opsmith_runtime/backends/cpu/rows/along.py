@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from opsmith_runtime.backends.cpu import lowering
 from opsmith_runtime.backends.cpu.llvm.functions import Module, Variable
 from opsmith_runtime.backends.cpu.llvm.values import Value, at_most, where
-from opsmith_runtime.backends.cpu.lowering import stored
 from opsmith_runtime.backends.cpu.rows.accumulators import BLOCK, Accumulator
 from opsmith_runtime.backends.cpu.rows.nests import CACHE_BYTES, Design, Nest
-from opsmith_runtime.backends.cpu.rows.strips import Strip
+from opsmith_runtime.backends.cpu.rows.strips import Run, Strip
 from opsmith_runtime.backends.cpu.support.entries import shared_word
-from opsmith_runtime.dtypes import itemsize
 from opsmith_runtime.formula.graph import Node, Program, walk
 from opsmith_runtime.formula.passes import Pass, cached_nodes, passes_of
 
@@ -27,7 +25,12 @@ class _Kernel:
         )
         self.longest = max(self.passes, key=lambda p: lowering.element_ns(p.nodes), default=None)
         cached = cached_nodes(self.passes)
-        self.caches = {node: self.f.stack(CACHE_BYTES // len(cached)) for node in cached}
+        self.cached = cached
+        self.caches = {
+            node: self.f.stack(CACHE_BYTES // len(cached))
+            for node in cached
+            if nest.design.borrowed is None
+        }
 
     def emit(self) -> None:
         nest, f = self.nest, self.f
@@ -69,7 +72,7 @@ class _Kernel:
         narrow = min(lanes, max(4, lanes // 4))
         states = [list(map(f.variable, each.new_state(narrow))) for each in accumulators]
         can_stop = not this.outputs and all(node.op in ("any", "all") for node in this.reductions)
-        can_stop = can_stop and not self.caches
+        can_stop = can_stop and not self.nest.design.caches
 
         def flush(blocks: Sequence[Value]) -> None:
             for accumulator, state, block in zip(accumulators, states, blocks, strict=True):
@@ -118,20 +121,21 @@ class _Kernel:
     ) -> dict[Node, Value]:
         nest, f = self.nest, self.f
 
-        def cache(node: Node) -> Value:
-            return self.caches[node] + strip.position * itemsize(node.dtype)
+        def cache(node: Node) -> tuple[Run, Strip]:
+            if nest.design.borrowed is not None:
+                return nest.run(addresses, nest.design.borrowed), strip
+            # The stack has room for whole vectors.
+            return Run(self.caches[node], node.dtype, f.const(0), 1), strip._replace(rest=None)
 
-        values |= {
-            node: f.load(cache(node), stored(node.dtype), self.lanes) for node in this.restored
-        }
+        values |= {node: Run.read(*cache(node)) for node in this.restored}
         lowering.evaluate(
             f, this.nodes, values, self.lanes, lambda n: nest.run(addresses, n.value).read(strip)
         )
         if this is self.longest and nest.design.prefetches:
             self._prefetch(addresses, strip, is_last=this is self.passes[-1])
         for node in this.nodes:
-            if node in self.caches:
-                f.store(cache(node), values[node])
+            if node in self.cached:
+                Run.write(*cache(node), values[node])
         for number in this.outputs:
             run, value = (
                 nest.run(addresses, nest.first_output + number),

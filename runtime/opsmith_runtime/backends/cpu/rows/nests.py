@@ -31,6 +31,8 @@ class Design(NamedTuple):
     ragged: bool
     segmented: bool
     caches: bool
+    # An output that holds the one cached node until the last pass, in place of the stack.
+    borrowed: int | None
     prefetches: bool
     # Whether all rows are segments of one `any` or `all`, so that one can decide for the rest.
     one_answer: bool

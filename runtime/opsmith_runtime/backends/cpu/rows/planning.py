@@ -12,7 +12,7 @@ from opsmith_runtime.backends.cpu.rows.nests import CACHE_BYTES, Design, Head
 from opsmith_runtime.backends.cpu.rows.strips import MOST_STEP
 from opsmith_runtime.backends.protocol import Rowwise
 from opsmith_runtime.dtypes import itemsize
-from opsmith_runtime.formula.graph import Program
+from opsmith_runtime.formula.graph import Node, Program
 from opsmith_runtime.formula.passes import Pass, cached_nodes, passes_of
 from opsmith_runtime.strides import Dimension
 from opsmith_runtime.threads import get_num_threads
@@ -64,6 +64,8 @@ def _design(job: Rowwise, program: Program, sizes: Sequence[int], *, is_across: 
     if is_short or loop.size < 2 * lanes:
         lanes = max(4, lanes // 4)
     needed = inner.size * 64 if is_across else inner.size + lanes
+    fits = len(job.along) == 1 and 0 < needed <= _cache_room(passes)
+    borrowed = None if fits or is_across else _lender(job, program, cached_nodes(passes))
     kinds = [node.op for node in program.nodes() if node.reduces]
     is_large = math.prod(each.size for each in (*job.rows, *job.along)) >= _LARGE
     is_one_row = job.total is not None and all(each.size == 1 for each in job.rows[1:])
@@ -77,7 +79,8 @@ def _design(job: Rowwise, program: Program, sizes: Sequence[int], *, is_across: 
         steps=tuple(map(_step, loop.strides, sizes)),
         ragged=bool(loop.size % lanes or (not is_across and (job.total or 0) % lanes)),
         segmented=job.total is not None,
-        caches=len(job.along) == 1 and 0 < needed <= _cache_room(passes),
+        caches=fits or borrowed is not None,
+        borrowed=borrowed,
         prefetches=is_large
         and not is_across
         and len(passes) > 1
@@ -86,6 +89,17 @@ def _design(job: Rowwise, program: Program, sizes: Sequence[int], *, is_across: 
         short=inner.size * is_short,
         packed=tuple(is_short and (a, b) == (size * inner.size, size) for a, b, size in strides),
     )
+
+
+def _lender(job: Rowwise, program: Program, cached: Sequence[Node]) -> int | None:
+    """An output that can hold a costly node of a long row, and still be in the last cache."""
+    if job.apart and len(cached) == 1 and math.prod(loop.size for loop in job.along) <= _LARGE // 4:
+        wanted = ("element", cached[0].dtype, itemsize(cached[0].dtype))
+        outputs = zip(job.roles, program.outputs, strict=True)
+        for operand, (role, node) in enumerate(outputs, len(program.inputs)):
+            if (role, node.dtype, job.along[-1].strides[operand]) == wanted:
+                return operand
+    return None
 
 
 def _is_short(job: Rowwise) -> bool:
