@@ -90,7 +90,7 @@ ops:
       if "c" in kinds:
           both, real = (x, y) if kinds[0] == "c" else (y, x)
           return all_equal(both.real, real) & all_equal(both.imag, 0)
-      return blockwise(x, y) if "T" in kinds else all_equal(x, y)
+      return blockwise(x, y) if kinds[0] in "TU" else all_equal(x, y)
     backends:
       cpu: {dtypes: [all, string]}
     reference: x.shape == y.shape and x.tolist() == y.tolist()

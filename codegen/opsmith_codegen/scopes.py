@@ -10,6 +10,7 @@ PACKAGE_EXPORTS = {
     "FallbackWarning": "opsmith_runtime",
     "KernelKey": "opsmith_runtime.schema",
     "Meta": "opsmith_runtime.meta",
+    "StringArray": "opsmith_runtime.strings",
     "get_num_threads": "opsmith_runtime.threads",
     "set_num_threads": "opsmith_runtime.threads",
     "to_device": "opsmith_runtime.devices",

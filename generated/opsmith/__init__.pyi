@@ -11,6 +11,7 @@ from opsmith_runtime import ShapeError
 from opsmith_runtime import FallbackWarning
 from opsmith_runtime.schema import KernelKey
 from opsmith_runtime.meta import Meta
+from opsmith_runtime.strings import StringArray
 from opsmith_runtime.threads import get_num_threads
 from opsmith_runtime.threads import set_num_threads
 from opsmith_runtime.devices import to_device
@@ -56,6 +57,8 @@ from ._ops.stack import stack
 from ._ops.std import std
 from ._ops.strings_empty import strings_empty
 from ._ops.strings_empty_like import strings_empty_like
+from ._ops.strings_lower import strings_lower
+from ._ops.strings_upper import strings_upper
 from ._ops.sum import sum
 from ._ops.swiglu import swiglu
 from ._ops.unstack import unstack
@@ -72,6 +75,7 @@ __all__ = [
     "Meta",
     "OpError",
     "ShapeError",
+    "StringArray",
     "adamw_step",
     "add_rms_norm",
     "all",
@@ -115,6 +119,8 @@ __all__ = [
     "std",
     "strings_empty",
     "strings_empty_like",
+    "strings_lower",
+    "strings_upper",
     "sum",
     "swiglu",
     "to_device",

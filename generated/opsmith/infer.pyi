@@ -40,6 +40,8 @@ from ._ops.stack import _infer as stack
 from ._ops.std import _infer as std
 from ._ops.strings_empty import _infer as strings_empty
 from ._ops.strings_empty_like import _infer as strings_empty_like
+from ._ops.strings_lower import _infer as strings_lower
+from ._ops.strings_upper import _infer as strings_upper
 from ._ops.sum import _infer as sum
 from ._ops.swiglu import _infer as swiglu
 from ._ops.unstack import _infer as unstack
@@ -85,6 +87,8 @@ __all__ = [
     "std",
     "strings_empty",
     "strings_empty_like",
+    "strings_lower",
+    "strings_upper",
     "sum",
     "swiglu",
     "unstack",

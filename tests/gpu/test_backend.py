@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from opsmith_runtime import DeviceError, DTypeError, KernelError, backends, dtypes
+from opsmith_runtime import DeviceError, KernelError, backends, dtypes
 from opsmith_runtime.devices import to_device
 from opsmith_runtime.dispatch.fused import fused
 
@@ -45,11 +45,6 @@ def test_an_array_comes_back_as_it_went(cupy, x):
     back = to_device(there, "cpu")
     assert (type(there), type(back), back.shape) == (cupy.ndarray, np.ndarray, x.shape)
     assert back.tobytes() == x.astype(x.dtype.newbyteorder("=")).tobytes()
-
-
-def test_strings_are_refused():
-    with pytest.raises(DTypeError, match="to_device: the gpu has no arrays of dtype string"):
-        to_device(np.array(["a"]), "gpu")
 
 
 def test_host_and_device_arrays_do_not_mix():

@@ -82,6 +82,10 @@ def test_the_backend(run):
     run("tests/gpu/test_backend.py")
 
 
+def test_strings(run):
+    run("tests/gpu/test_strings.py", *map(str, ROOT.glob("generated/tests/test_strings_*.py")))
+
+
 def test_paddles_cases(run):
     run("tests/gpu/test_paddle_cases.py")
 

@@ -31,3 +31,52 @@ def test_strings_empty_like_takes_the_shape_and_not_the_width(dtype):
 def test_strings_empty_like_refuses_numbers():
     with pytest.raises(opsmith.DTypeError, match="string"):
         opsmith.strings_empty_like(np.zeros(2))
+
+
+RECASE = [(opsmith.strings_lower, str.lower), (opsmith.strings_upper, str.upper)]
+
+
+def assert_recased(op, method, x):
+    found = op(x)
+    assert (found.shape, found.dtype.kind) == (x.shape, "T")
+    assert found.reshape(-1).tolist() == list(map(method, x.reshape(-1).tolist()))
+
+
+@pytest.mark.parametrize(("op", "method"), RECASE)
+@pytest.mark.parametrize("dtype", ["T", "U3"])
+def test_case_is_pythons_for_every_character(op, method, dtype):
+    # Between letters and at the end, a capital sigma has different lower cases.
+    characters = [chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000]
+    assert_recased(op, method, np.array([f"{each}a{each}" for each in characters], dtype))
+
+
+@pytest.mark.parametrize(("op", "method"), RECASE)
+@pytest.mark.parametrize("dtype", ["T", "U", ">U"])
+@pytest.mark.parametrize("longest", [5, 70, 2100])
+def test_case_is_right_at_every_length_and_layout(op, method, dtype, longest):
+    random = np.random.default_rng(longest)
+    sizes = [longest, *range(max(0, longest - 60), longest), *random.integers(0, longest, 200)]
+    words = [random.integers(0, 128, size, "uint8").tobytes().decode() for size in sizes[:200]]
+    words[::7] = [word[:-1] + "\u0141" for word in words[::7]]
+    x = np.array(words, dtype).reshape(2, 100)
+    for view in (
+        x,
+        x.T,
+        x[0, ::-1],
+        x[:, ::3],
+        x[0, 0, ...],
+        x[:0],
+        np.broadcast_to(x[0, 1:2], 99),
+    ):
+        assert_recased(op, method, view)
+    assert x.reshape(-1).tolist() == np.array(words, dtype).tolist()
+
+
+def test_upper_case_may_be_longer_than_a_fixed_width():
+    assert opsmith.strings_upper(np.array(["straße"] * 100, "U6")).tolist() == ["STRASSE"] * 100
+
+
+@pytest.mark.parametrize("count", [1, 100])
+def test_a_missing_string_stays_missing(count):
+    x = np.array(["A", None] * count, np.dtypes.StringDType(na_object=None))
+    assert opsmith.strings_lower(x).tolist() == ["a", None] * count

@@ -20,6 +20,12 @@ _op = _Op(
                 _expand(["string"]),
                 "opsmith._kernels.cpu.strings_empty",
             ),
+            _s.Kernel(
+                "gpu",
+                "any",
+                _expand(["string"]),
+                "opsmith._kernels.gpu.strings_empty",
+            ),
         ),
         rule="opsmith._rules.strings_empty",
     ),

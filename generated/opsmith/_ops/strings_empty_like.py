@@ -17,7 +17,14 @@ _op = _Op(
                 _expand(["string"]),
                 "opsmith._kernels.cpu.strings_empty_like",
             ),
+            _s.Kernel(
+                "gpu",
+                "any",
+                _expand(["string"]),
+                "opsmith._kernels.gpu.strings_empty_like",
+            ),
         ),
+        promote="none",
         rule="opsmith._rules.strings_empty_like",
     ),
 )

@@ -8,6 +8,7 @@ import numpy as np
 from opsmith_runtime import loading
 from opsmith_runtime.backends.protocol import Backend
 from opsmith_runtime.errors import DeviceError
+from opsmith_runtime.strings import StringArray
 
 # A backend's module, whose `load()` makes it, and the library that its arrays come from.
 _SOURCES = {
@@ -39,6 +40,7 @@ def owner(value: Any) -> Backend | None:
     """The backend of which `value` is an array, if any."""
     if isinstance(value, np.ndarray):
         return named("cpu")
+    value = value.data if type(value) is StringArray else value
     for backend in list(_loaded.values()):
         if isinstance(value, backend.array_type):
             return backend

@@ -11,6 +11,7 @@ from opsmith_runtime.errors import DeviceError
 from opsmith_runtime.formula.graph import Program
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.strides import Dimension
+from opsmith_runtime.strings import StringArray
 
 Array: TypeAlias = Any
 Function: TypeAlias = Callable[..., Any]
@@ -61,6 +62,10 @@ class Backend(ABC):
     name: str
     array_type: Any
     xp: ModuleType
+
+    def holds(self, value: Any) -> bool:
+        """Whether it is one of this backend's arrays: an `array_type`, or strings made of such."""
+        return isinstance(value.data if type(value) is StringArray else value, self.array_type)
 
     def device_of(self, array: Array) -> Hashable:
         """Which of this backend's devices an array lies on."""

@@ -82,7 +82,8 @@ def _step(
         make = given.scalar_maker(value, name)
         return lambda scalar: backend.from_host(make(scalar))
     # A StringDType keeps its own settings, such as its missing value.
-    converts = value.dtype != dtype and value.dtype.kind != "T"
+    stays = value.dtype.kind == "T" or (value.dtype.kind == "U" and schema.promote == "none")
+    converts = value.dtype != dtype and not stays
     packs = kernel.layout == "contiguous"
     if not converts and not packs and value.shape == shape:
         return None
@@ -143,7 +144,7 @@ class Held:
 
     def __init__(self, backend: Backend, arrays: Any) -> None:
         self.backend = backend
-        self._arrays = [a for a in destinations.arrays(arrays) if isinstance(a, backend.array_type)]
+        self._arrays = [a for a in destinations.arrays(arrays) if backend.holds(a)]
         self._owners = set(map(id, self._arrays))
 
     def detached(self, array: Any) -> Any:
@@ -167,7 +168,7 @@ def _owner(array: Any) -> int:
 def as_result(backend: Backend, source: str, value: Any) -> Any:
     if given.is_scalar(value) or isinstance(value, str):
         return backend.from_host(np.asarray(value))
-    if not isinstance(value, backend.array_type):
+    if not backend.holds(value):
         raise KernelError(f"{source} gave a {type(value).__name__}, not a {backend.name} array")
     return given.as_array(source, value)
 

@@ -109,7 +109,8 @@ def check_writable(backend: Backend, outs: Sequence[Any]) -> None:
     if len(outs) < 2:
         return
     # In order of address, an array can overlap only those that start before it ends.
-    spans = sorted(((*_span(backend, out), out) for out in outs if out.size), key=lambda s: s[0])
+    outs = [out for out in outs if isinstance(out, backend.array_type) and out.size]
+    spans = sorted(((*_span(backend, out), out) for out in outs), key=lambda s: s[0])
     for index, (_, end, out) in enumerate(spans):
         for position in range(index + 1, len(spans)):
             start, _, other = spans[position]

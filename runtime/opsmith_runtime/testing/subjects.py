@@ -113,7 +113,7 @@ class Subject:
 
     def on_host(self, backend: Backend, result: Any) -> list[Any]:
         arrays = list(destinations.arrays(result))
-        assert all(isinstance(array, backend.array_type) for array in arrays)
+        assert all(map(backend.holds, arrays))
         return list(map(backend.to_host, arrays))
 
 

@@ -187,8 +187,6 @@ class Suite:
         schema = self.schema
         natural = calls.from_example(schema, example)
         first = self._dtype_for(natural, backend)
-        if first == "string" and backend != "cpu":
-            pytest.skip("strings are not on this device")
         if first is None or any(
             map(names_dtype, [*expected, *destinations.arrays(list(example.args.values()))])
         ):
@@ -223,13 +221,19 @@ def _falling_back() -> Any:
 
 def _spread(backend: Backend, array: Any) -> Any:
     """The same values, backwards and with gaps."""
-    if not array.ndim:
+    if not array.ndim or _has_one_layout(backend, array):
         return backend.from_host(array.copy())
     return backend.from_host(np.repeat(array[..., ::-1], 2, -1))[..., ::-2]
 
 
 def _fortran(backend: Backend, array: Any) -> Any:
+    if _has_one_layout(backend, array):
+        return backend.from_host(array)
     return backend.from_host(array.T.copy()).T
+
+
+def _has_one_layout(backend: Backend, array: Any) -> bool:
+    return array.dtype.kind == "T" and backend.name != "cpu"
 
 
 def _content(array: Any) -> Any:

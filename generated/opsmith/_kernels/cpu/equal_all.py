@@ -27,4 +27,4 @@ def _kernel(meta, x, y):
     if "c" in kinds:
         both, real = (x, y) if kinds[0] == "c" else (y, x)
         return all_equal(both.real, real) & all_equal(both.imag, 0)
-    return blockwise(x, y) if "T" in kinds else all_equal(x, y)
+    return blockwise(x, y) if kinds[0] in "TU" else all_equal(x, y)

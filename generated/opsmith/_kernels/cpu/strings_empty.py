@@ -5,4 +5,4 @@ import numpy as xp
 
 
 def _kernel(meta, shape, device):
-    return xp.empty(shape, meta.dtype)
+    return xp.empty(meta.shape, meta.dtype)

@@ -5,4 +5,4 @@ import numpy as xp
 
 
 def _kernel(meta, x):
-    return xp.empty(x.shape, meta.dtype)
+    return xp.empty(meta.shape, meta.dtype)

@@ -12,7 +12,6 @@ from opsmith_runtime.backends.protocol import parts
 from opsmith_runtime.dispatch.fused import fused
 
 _copy = fused("x", "x")
-_NO_PARAMS = np.empty(0, np.int64)
 
 
 def exchange(whole: Any, arrays: Sequence[Any], axis: int, *, joins: bool) -> None:
@@ -21,7 +20,7 @@ def exchange(whole: Any, arrays: Sequence[Any], axis: int, *, joins: bool) -> No
         rows = math.prod(whole.shape[:axis])
         chunks, words = pieces.plan(rows, [array.nbytes // rows for array in arrays], joins=joins)
         launch = library.launcher(library.address("pieces_task"), chunks, words)
-        launch(_NO_PARAMS, whole, np.fromiter(arrays, object, len(arrays)))
+        launch(library.NO_PARAMS, whole, np.fromiter(arrays, object, len(arrays)))
         return
     is_complex = dtypes.name_of(whole.dtype) in dtypes.COMPLEX
     for part, array in zip(parts(whole, axis, arrays), arrays, strict=True):

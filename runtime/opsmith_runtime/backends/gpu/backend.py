@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from opsmith_runtime import dtypes, loading
+from opsmith_runtime import dtypes, loading, strings
 from opsmith_runtime.backends.gpu import occupancy
 from opsmith_runtime.backends.protocol import Array, Backend, Elementwise, Function, Rowwise
 from opsmith_runtime.errors import DeviceError, DTypeError
 from opsmith_runtime.formula.graph import Program
 from opsmith_runtime.formula.lowering import param_order
 from opsmith_runtime.strides import dense_strides
+from opsmith_runtime.strings import StringArray
 
 
 class GpuBackend(Backend):
@@ -26,7 +27,7 @@ class GpuBackend(Backend):
         self._launches = loading.load("opsmith_runtime.backends.gpu.launches")
 
     def device_of(self, array: Array) -> Hashable:
-        return array.data.device_id  # type: ignore[no-any-return]
+        return _buffers(array)[0].data.device_id  # type: ignore[no-any-return]
 
     def scope(self, run: Function, device: Hashable, output_bytes: int) -> Function:
         if device is None or self._device_count == 1:
@@ -52,6 +53,9 @@ class GpuBackend(Backend):
 
     def from_host(self, array: np.ndarray[Any, Any]) -> Array:
         name = dtypes.name_of(array.dtype)
+        if name == "string":
+            offsets, data = map(self.from_host, strings.encode(array))
+            return StringArray(offsets, data, array.shape)
         if name not in dtypes.GROUPS["all"]:
             raise DTypeError(f"the gpu has no arrays of dtype {name}")
         array = array.astype(dtypes.named(name), copy=False)
@@ -61,6 +65,10 @@ class GpuBackend(Backend):
         return self.xp.array(array)
 
     def to_host(self, array: Array) -> np.ndarray[Any, Any]:
+        if type(array) is StringArray:
+            return strings.decode(
+                self.to_host(array.offsets), self.to_host(array.data), array.shape
+            )
         # `get` uses the current device's stream, which need not be the one that wrote the array.
         with array.device:
             return array.get()  # type: ignore[no-any-return]
@@ -84,18 +92,33 @@ class GpuBackend(Backend):
         return occupancy.groups(rows, length, across)
 
     def may_overlap(self, a: Array, b: Array) -> bool:
+        if StringArray in (type(a), type(b)):
+            return any(self.may_overlap(x, y) for x in _buffers(a) for y in _buffers(b))
         # `may_share_memory` takes two views that were imported one by one, as by DLPack, as apart.
         (a_start, a_end), (b_start, b_end) = self.xp.byte_bounds(a), self.xp.byte_bounds(b)
         return bool(a_start < b_end and b_start < a_end and a.size and b.size)
 
     def copy(self, array: Array, dtype: np.dtype[Any]) -> Array:
         name = dtypes.name_of(array.dtype)
+        if name == "string":
+            return array.copy()
         if dtype != np.float64 or name not in ("float32", "bfloat16") or not array.size:
             return super().copy(array, dtype)
         # CuPy's own conversion flushes subnormals.
         result = self.xp.ndarray(array.shape, dtype)
         self._launches.widening(name, array.shape, array.strides)(array, result)
         return result
+
+    def assign(self, destination: Array, source: Array) -> None:
+        if type(destination) is StringArray:
+            # The lengths may differ, so it takes over the source's memory.
+            destination.offsets, destination.data = source.offsets, source.data
+        else:
+            super().assign(destination, source)
+
+
+def _buffers(array: Array) -> list[Array]:
+    return [array.offsets, array.data] if type(array) is StringArray else [array]
 
 
 def load() -> Backend:

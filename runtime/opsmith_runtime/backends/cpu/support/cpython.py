@@ -20,6 +20,10 @@ _NUMPY_API = {
     "PyDataMem_SetHandler": 304,
     "PyDataMem_GetHandler": 305,
     "PyDataMem_DefaultHandler": 306,
+    "NpyString_load": 313,
+    "NpyString_pack": 314,
+    "NpyString_acquire_allocators": 317,
+    "NpyString_release_allocators": 319,
 }
 
 _METH_FASTCALL = 0x80

@@ -2,6 +2,8 @@
 
 from functools import cache
 
+import numpy as np
+
 from opsmith_runtime.backends.cpu.llvm.functions import Module
 from opsmith_runtime.backends.cpu.llvm.jit import link
 from opsmith_runtime.backends.cpu.support import (
@@ -14,6 +16,8 @@ from opsmith_runtime.backends.cpu.support import (
     tiles,
 )
 from opsmith_runtime.backends.protocol import Function
+
+NO_PARAMS = np.empty(0, np.int64)
 
 _EXPORTS = ("launch", "shortcut", "tile_task", "pieces_task", "recycled_malloc", "recycled_free")
 
