@@ -8,7 +8,7 @@ from typing import Any
 
 from benchmarks import machine, race, report
 from benchmarks.contestants import PEERS
-from benchmarks.suites import copies, fused, gradients, layouts, rows, small, startup
+from benchmarks.suites import copies, fused, gradients, layouts, rows, small, startup, strings
 
 RACES = {
     "fused": fused.SUITE,
@@ -17,6 +17,7 @@ RACES = {
     "copies": copies.SUITE,
     "rows": rows.SUITE,
     "gradients": gradients.SUITE,
+    "strings": strings.SUITE,
 }
 SUITES = (*RACES, "startup")
 

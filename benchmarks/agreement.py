@@ -14,6 +14,7 @@ def difference(ones: Sequence[np.ndarray], others: Sequence[np.ndarray]) -> str 
     if len(ones) != len(others):
         return f"{len(ones)} arrays against {len(others)}"
     for number, (one, other) in enumerate(zip(ones, others, strict=True)):
+        one, other = (a.astype("T") if a.dtype.kind == "U" else a for a in (one, other))
         if (one.shape, one.dtype) != (other.shape, other.dtype):
             return f"array {number} is {one.dtype}{one.shape} against {other.dtype}{other.shape}"
         one, other = one.ravel(), other.ravel()

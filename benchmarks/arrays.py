@@ -36,6 +36,10 @@ class Array:
     def filled(self, position: int) -> np.ndarray:
         """The base array. Its values depend on `seed`, or else on its position in the call."""
         start = (position if self.seed is None else self.seed) * 1009
+        if self.dtype[0] in "TU":
+            length = int(self.dtype[1:])
+            codes = np.random.default_rng(start).integers(32, 127, (*self.shape, length), "uint32")
+            return codes.view(f"U{length}")[..., 0].astype(self.dtype[0])
         values = _noise()[start : start + math.prod(self.shape)]
         if self.within:
             low, high = self.within

@@ -23,6 +23,8 @@ class NumPy(Formulas):
     concat = staticmethod(np.concatenate)
     stack = staticmethod(np.stack)
     arange = staticmethod(np.arange)
+    strings_lower = staticmethod(np.strings.lower)
+    strings_upper = staticmethod(np.strings.upper)
 
     def relu(self, x: np.ndarray) -> np.ndarray:
         return np.maximum(x, 0)
