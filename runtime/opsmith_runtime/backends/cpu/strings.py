@@ -1,6 +1,7 @@
 """Changes the case of strings: ASCII ones in native code, and any other in Python."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,14 +58,19 @@ def recased(strings: Any, method: Callable[[str], str]) -> Any:
             ord(first),
             ord(method(first)) - ord(first),
         )
-        imports = {name: cpython.numpy_api(name) for name in _API}
-        task, left = link("strings", _emit, ["task"], imports)["task"], np.empty(source.size, bool)
-        library.launcher(task, 1, list(job))(library.NO_PARAMS, source, target, left)
+        left = np.empty(source.size, bool)
+        library.launcher(_task(), 1, list(job))(library.NO_PARAMS, source, target, left)
         rest = np.flatnonzero(left)
     # A missing value is no str, and stays.
     others = [method(each) if isinstance(each, str) else each for each in source[rest].tolist()]
     target[rest] = np.array(others, target.dtype)
     return result
+
+
+@cache
+def _task() -> int:
+    imports = {name: cpython.numpy_api(name) for name in _API}
+    return link("strings", _emit, ["task"], imports)["task"]
 
 
 def _emit(module: Module) -> None:
