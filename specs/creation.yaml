@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=../generated/docs/spec.schema.json
+
 - name: arange
   aliases: [range]
   doc: |

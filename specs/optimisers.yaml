@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=../generated/docs/spec.schema.json
+
 - name: adamw_step
   doc: >
     One step of Adam with decoupled weight decay.

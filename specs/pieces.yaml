@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=../generated/docs/spec.schema.json
+
 defaults:
   dtypes: [all]
   backends:

@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=../generated/docs/spec.schema.json
+
 - name: quantize
   doc: Each row, along the last axis, as int8 values from -127 to 127 and one scale.
   inputs: [x]

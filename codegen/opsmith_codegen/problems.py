@@ -1,6 +1,7 @@
 """Mistakes in specs, with their places, as a compiler would show them."""
 
-from collections.abc import Collection, Iterable
+import sys
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -64,3 +65,14 @@ def suggestion(word: str, known: Collection[str]) -> str:
     """The end of a message, if a known word is near."""
     near = get_close_matches(word[:100], sorted(known), n=1)
     return f"; did you mean {near[0]!r}?" if near else ""
+
+
+def reporting(work: Callable[[], int]) -> int:
+    """The exit status of some work. A mistake of the user's is printed, with no traceback."""
+    try:
+        return work()
+    except SpecError as error:
+        print(error, file=sys.stderr, flush=True)
+    except (UsageError, OSError) as error:
+        print(f"opsmith: {error}", file=sys.stderr, flush=True)
+    return 1

@@ -3,6 +3,8 @@
 import os
 import sys
 import tomllib
+from argparse import Namespace
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,17 +19,26 @@ class Settings(NamedTuple):
     specs: Path
     out: Path
     package: str
+    templates: Path | None
 
 
-def resolve(specs: Path | None, out: Path | None, package: str | None) -> Settings:
-    root, table = (Path(), {}) if specs and out and package else _project()
-    package = package or table.get("package")
+def resolve(flags: Namespace) -> Settings:
+    root, table = (Path(), {}) if flags.specs and flags.out and flags.package else _project()
+    package = flags.package or table.get("package")
     if not package:
         raise UsageError("name the package: --package NAME, or `package` in [tool.opsmith]")
-    if message := flaw(package, _TAKEN):
-        raise UsageError(f"bad package name: {message}")
+    check_package(package)
     table = _DEFAULTS | table
-    return Settings(specs or root / table["specs"], out or root / table["out"], package)
+    templates = flags.templates or (root / table["templates"] if "templates" in table else None)
+    if templates and not templates.is_dir():
+        raise UsageError(f"there is no folder of templates {templates}")
+    specs, out = flags.specs or root / table["specs"], flags.out or root / table["out"]
+    return Settings(specs, out, package, templates)
+
+
+def check_package(name: str, also_taken: Collection[str] = ()) -> None:
+    if message := flaw(name, {*_TAKEN, *also_taken}):
+        raise UsageError(f"bad package name: {message}")
 
 
 def _project() -> tuple[Path, dict[str, str]]:

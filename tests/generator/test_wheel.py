@@ -16,8 +16,8 @@ def test_a_wheel_has_the_three_packages_and_can_generate_a_fourth(tmp_path):
         archive.extractall(site)
     packages = {path.name for path in site.iterdir() if path.suffix != ".dist-info"}
     assert packages == {"opsmith", "opsmith_codegen", "opsmith_runtime"}
-    templates = {path.name for path in (site / "opsmith_codegen/templates").iterdir()}
-    assert templates == {path.name for path in (ROOT / "templates").iterdir()}
+    templates = {path.name for path in (site / "opsmith_codegen/templates").rglob("*")}
+    assert templates == {path.name for path in (ROOT / "templates").rglob("*")}
 
     (tmp_path / "ops.yaml").write_text(SPEC)
     script = """

@@ -24,7 +24,7 @@ def load(specs: Path) -> list[Declaration]:
         ]
         found = found or [*code.check(declaration), *formulas.check_syntax(declaration)]
         sound |= set() if found else {declaration}
-        problems += [*found, *examples.check(declaration)]
+        problems += [*found, *examples.check(declaration)] or examples.check_sizes(declaration)
     for declaration in calls.callees_first(declarations, sound, problems, all_were_read):
         found = list(formulas.check_types(declaration))
         sound -= {declaration} if found else set()

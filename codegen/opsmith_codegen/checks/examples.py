@@ -6,6 +6,7 @@ from typing import Any
 from opsmith_codegen.problems import Problem, suggestion
 from opsmith_codegen.spec.declarations import Declaration
 from opsmith_codegen.spec.model import Example
+from opsmith_runtime import ShapeError, signatures
 from opsmith_runtime.testing.examples import as_array, named_outputs
 
 Path = tuple[str | int, ...]
@@ -66,3 +67,24 @@ def _arrays(declaration: Declaration, value: Any, is_list: bool, path: Path) -> 
             as_array(item)
         except ValueError as error:
             yield declaration.problem(str(error), *path, index)
+
+
+def check_sizes(declaration: Declaration) -> Iterator[Problem]:
+    """The shapes of well-formed examples against the op's `signature`."""
+    op, schema = declaration.op, declaration.schema("")
+    for index, example in enumerate(op.examples if op.signature else ()):
+        if example.raises:
+            continue
+        given = [example.args.get(name) for name in op.inputs]
+        shapes = [None if value is None else as_array(value).shape for value in given]
+        attrs = {a.name: example.args.get(a.name, a.default) for a in schema.attrs}
+        try:
+            signatures.bind(schema, shapes, {k: v for k, v in attrs.items() if type(v) is int})
+        except ShapeError as error:
+            yield declaration.problem(
+                f"the example does not fit {op.signature}: {error}", "examples", index, "args"
+            )
+        except KeyError as error:
+            yield declaration.problem(
+                f"the size {error} must be an integer", "examples", index, "args"
+            )

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from itertools import islice
 
 from opsmith_codegen.problems import Problem, SpecError, suggestion
 from opsmith_codegen.spec import programs
@@ -26,7 +27,8 @@ def check_syntax(declaration: Declaration) -> Iterator[Problem]:
     unusable = {a.name: a for a in schema.attrs if not a.in_formulas and a.name != schema.reduce}
     for snippet, names in jobs.values():
         try:
-            syntax.check(snippet.module.body, names)
+            found = syntax.mistakes(snippet.module.body, names)
+            yield from (_problem(snippet, mistake) for mistake in islice(found, 20))
             called = {node.func for node in ast.walk(snippet.module) if isinstance(node, ast.Call)}
             for node in ast.walk(snippet.module):
                 if isinstance(node, ast.Name) and node.id in unusable and node not in called:

@@ -1,6 +1,7 @@
 """Writes the modules that hold a spec's own code: `_kernels/BACKEND/NAME.py`, `_rules/NAME.py`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 from opsmith_codegen.outputs import python
 from opsmith_codegen.outputs.python import Call, Source
@@ -9,25 +10,59 @@ from opsmith_codegen.scopes import ARRAY_LIBRARIES, BODY_SCOPE, RULE_SCOPE
 from opsmith_codegen.spec.declarations import BackendKernel, Declaration
 from opsmith_codegen.spec.snippets import Snippet, global_names
 
+# Snippets in their order, each with its text in a module.
+Code: TypeAlias = Sequence[tuple[str, Snippet]]
+
 
 def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
     package = renderer.package
     for folder in ("_rules", "_kernels", *(f"_kernels/{name}" for name in ARRAY_LIBRARIES)):
-        renderer.add(f"{package}/{folder}/__init__.py", None)
+        renderer.add_text(f"{package}/{folder}/__init__.py")
+    origins = {}
+
+    def add_code(
+        module: str, declaration: Declaration, context: Mapping[str, Any], code: Code
+    ) -> None:
+        path = f"{package}/{module.replace('.', '/')}.py"
+        renderer.add(path, "functions.py.j2", declaration.source, **context)
+        origins[module] = [declaration.source, *_pieces(renderer.files[path], code)]
+
     for declaration in declarations:
-        op, source = declaration.op, declaration.source
+        name = declaration.op.name
         if rule := declaration.snippet("infer_meta"):
             functions = [("_infer_meta", declaration.parameters, rule)]
             context = _functions(functions, None, RULE_SCOPE, {})
-            renderer.add(f"{package}/_rules/{op.name}.py", "functions.py.j2", source, **context)
+            add_code(f"_rules.{name}", declaration, context, [(rule.block, rule)])
         for kernel in declaration.kernels:
-            path = f"{package}/_kernels/{kernel.backend}/{op.name}.py"
             if kernel.formula:
-                renderer.add(
-                    path, "formula.py.j2", source, **_formula(package, declaration, kernel)
+                path, context = (
+                    f"{package}/_kernels/{kernel.backend}/{name}.py",
+                    _formula(package, declaration, kernel),
                 )
-            else:
-                renderer.add(path, "functions.py.j2", source, **_body(package, declaration, kernel))
+                renderer.add(path, "formula.py.j2", declaration.source, **context)
+                continue
+            code = [(kernel.setup.text.rstrip(), kernel.setup)] if kernel.setup else []
+            code += [(s.block, s) for s in (kernel.body, *declaration.backward.values()) if s]
+            add_code(
+                f"_kernels.{kernel.backend}.{name}",
+                declaration,
+                _body(package, declaration, kernel),
+                code,
+            )
+    renderer.add(
+        f"{package}/_origins.py", "origins.py.j2", origins=python.literal(origins, "ORIGINS = ")
+    )
+
+
+def _pieces(text: str, code: Code) -> Iterator[tuple[int, int, int]]:
+    """For each snippet in a module's text: its first line, its length, and its line in the spec."""
+    start = 0
+    for written, snippet in code:
+        found = text.find(f"\n{written}\n", start)
+        if found >= 0:
+            start, blank = found + len(written), len(written) - len(written.lstrip("\n"))
+            first = snippet.tree.inside(len(snippet.text) - len(snippet.text.lstrip())).line + 1
+            yield text.count("\n", 0, found) + 2 + blank, written.count("\n") + 1 - blank, first
 
 
 def _formula(package: str, declaration: Declaration, kernel: BackendKernel) -> dict[str, object]:

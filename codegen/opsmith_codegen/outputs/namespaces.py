@@ -14,7 +14,7 @@ def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
     package = renderer.package
     ops = {name: d.op.name for d in declarations for name in (d.op.name, *d.op.aliases)}
     ops = dict(sorted(ops.items()))
-    renderer.add(f"{package}/py.typed", None)
+    renderer.add_text(f"{package}/py.typed")
     renderer.add(
         f"{package}/__init__.py",
         "package.py.j2",

@@ -14,7 +14,7 @@ from opsmith_runtime.schema import Output, Schema
 
 
 def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
-    renderer.add(f"{renderer.package}/_ops/__init__.py", None)
+    renderer.add_text(f"{renderer.package}/_ops/__init__.py")
     for declaration in declarations:
         schema = declaration.schema(renderer.package)
         schema = schema._replace(has_gradient=bool(gradient_of(declaration)))

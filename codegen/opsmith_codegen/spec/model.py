@@ -112,6 +112,7 @@ class Input(Record):
     """An array that the op takes."""
 
     doc: StrictStr = ""
+    """Documentation, in Markdown."""
     list: StrictBool = False
     """Whether it is a list of arrays."""
     optional: StrictBool = False
@@ -134,9 +135,13 @@ class Attr(Record):
     default: Any = None
     """Without one the attr is required. `null` also lets it be None."""
     doc: StrictStr = ""
+    """Documentation, in Markdown."""
     min: Number | None = None
+    """The least value, or of a list the least item."""
     max: Number | None = None
+    """The greatest value, or of a list the greatest item."""
     choices: tuple[Any, ...] | None = None
+    """The only values that it takes."""
     new_axes: Annotated[StrictInt, Field(ge=0)] = 0
     """For an axis of the result: how many more dimensions that has than the inputs."""
 
@@ -149,6 +154,7 @@ class Output(Record):
     """An array that the op returns."""
 
     doc: StrictStr = ""
+    """Documentation, in Markdown."""
     list: StrictBool = False
     """Whether it is a list of arrays, as many as the rule infers."""
     view_of: StrictStr | None = None
@@ -163,7 +169,9 @@ class Example(Record):
     args: Mapping[str, Any] = {}
     """Arguments by name. An array is nested lists, or a mapping with dtype, data and shape."""
     out: Any = None
+    """The result. Several outputs are a list, or a mapping by name."""
     raises: ErrorName | None = None
+    """The error that the call raises."""
 
 
 class Kernel(Record):
@@ -191,6 +199,7 @@ class Op(Kernel):
     ] = ()
     """Other names for it."""
     doc: StrictStr = ""
+    """Documentation, in Markdown."""
     inputs: Annotated[
         Mapping[str, Input],
         BeforeValidator(_by_name, json_schema_input_type=list[str] | dict[str, Input | None]),
@@ -231,3 +240,4 @@ class Op(Kernel):
     reference: Code | None = None
     """Python on `np`, independent of the kernel: the oracle of the generated tests."""
     examples: tuple[Example, ...] = ()
+    """Calls with their results. They become tests and documentation."""

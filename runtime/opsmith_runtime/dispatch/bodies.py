@@ -1,7 +1,6 @@
 """The plan for a kernel written in Python: prepare its inputs, run it, and check what it gives."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,9 +11,10 @@ from opsmith_runtime.backends.protocol import Backend, Function
 from opsmith_runtime.dispatch import destinations, inference
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.inference import Checked
-from opsmith_runtime.errors import DTypeError, KernelError, OpError
+from opsmith_runtime.errors import DTypeError, KernelError
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import Input, Kernel, Schema
+from opsmith_runtime.tracebacks import failures
 
 
 def plan(
@@ -38,17 +38,6 @@ def plan(
                 raise
 
     return run
-
-
-@contextmanager
-def failures(what: str) -> Iterator[None]:
-    """Turns an error in a spec's code into a KernelError."""
-    try:
-        yield
-    except (OpError, MemoryError, Warning):
-        raise
-    except Exception as error:
-        raise KernelError(f"{what} failed: {error!r}") from error
 
 
 def module_of(kernel: Kernel) -> Any:

@@ -16,7 +16,8 @@ def fused(source: str, *inputs: str, dtype: Any = None, reduce: Any = None) -> F
     `dtype` is the result's, if it is not to be the formula's own. `reduce` is "all" or a
     tuple of axes.
     """
-    syntax.check(syntax.parse(source), inputs)
+    for mistake in syntax.mistakes(syntax.parse(source), inputs):
+        raise mistake
     kernels = tuple(
         Kernel(backend, "any", dtypes.GROUPS["all"], "", is_formula=True, inline=Formula(source))
         for backend in ("cpu", "gpu")

@@ -19,6 +19,7 @@ from opsmith_runtime.formula.programs import differentiate
 from opsmith_runtime.formula.syntax import FormulaError
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import Input, Kernel
+from opsmith_runtime.tracebacks import failures
 
 
 class Gradient:
@@ -209,7 +210,7 @@ def _body_plan(call: Checked, kernel: Kernel, backend: Backend, outputs: list[An
         held = bodies.Held(backend, [arrays, outputs])
         gradients = {}
         for position, spec, function in wanted:
-            with bodies.failures(f"the {backend.name} backward of {spec.name}"):
+            with failures(f"the {backend.name} backward of {spec.name}"):
                 value = function(*scope)
             gradients[position] = _fitted(
                 held, spec.name, value, arrays[position], call.metas[position]

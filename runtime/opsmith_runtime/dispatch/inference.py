@@ -7,13 +7,14 @@ from opsmith_runtime import dtypes, loading, rules, signatures
 from opsmith_runtime.dispatch import attrs as attr_types
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.layouts import Extents
-from opsmith_runtime.errors import AttrError, DTypeError, KernelError, OpError, ShapeError
+from opsmith_runtime.errors import AttrError, DTypeError, KernelError, ShapeError
 from opsmith_runtime.formula.graph import Node, Program, Subscripts, walk
 from opsmith_runtime.formula.programs import specialise
 from opsmith_runtime.formula.syntax import FormulaError
 from opsmith_runtime.formula.variants import Variant, is_indexed, settings_of, variant_of
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import Formula, Input, Kernel, Schema
+from opsmith_runtime.tracebacks import failures
 from opsmith_runtime.unknowns import Unknown, outcomes
 
 
@@ -162,12 +163,8 @@ def outputs(call: Checked) -> list[Any]:
 
 def _run_rule(schema: Schema, metas: list[Any], attrs: dict[str, Any]) -> list[Any]:
     assert schema.rule is not None
-    try:
+    with failures("infer_meta"):
         result = loading.load(schema.rule)._infer_meta(*metas, *attrs.values())
-    except (OpError, MemoryError):
-        raise
-    except Exception as error:
-        raise KernelError(f"infer_meta failed: {error!r}") from error
     results = per_output(schema, result, "infer_meta")
     for spec, value in zip(schema.outputs, results, strict=True):
         if not all(isinstance(meta, Meta) for meta in (value if spec.list else [value])):

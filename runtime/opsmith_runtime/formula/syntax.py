@@ -1,7 +1,7 @@
 """A formula's text as a Python syntax tree, checked to use only what the language has."""
 
 import ast
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from math import inf, nan, pi
 
@@ -74,8 +74,8 @@ def parse(source: str) -> Sequence[ast.stmt]:
     return ast.parse(source).body
 
 
-def check(statements: Sequence[ast.stmt], parameters: Collection[str]) -> None:
-    """Refuse foreign syntax and unknown names, also in branches that few calls take."""
+def mistakes(statements: Sequence[ast.stmt], parameters: Collection[str]) -> Iterator[FormulaError]:
+    """Foreign syntax and unknown names, also in branches that few calls take."""
     tree = ast.Module(list(statements), [])
     stored = [n for n in ast.walk(tree) if isinstance(getattr(n, "ctx", None), ast.Store)]
     targets = [node.value if isinstance(node, ast.Subscript) else node for node in stored]
@@ -93,15 +93,18 @@ def check(statements: Sequence[ast.stmt], parameters: Collection[str]) -> None:
         node, place, depth = pending.pop()
         place = node if hasattr(node, "lineno") else place
         if depth > MAX_DEPTH:
-            raise FormulaError(f"nested over {MAX_DEPTH} deep; name some of its parts", place)
+            yield FormulaError(f"nested over {MAX_DEPTH} deep; name some of its parts", place)
+            return
         if not isinstance(node, _STRUCTURE) and type(node) not in OPERATORS:
-            raise FormulaError(f"a formula cannot use this syntax ({type(node).__name__})", place)
+            yield FormulaError(f"a formula cannot use this syntax ({type(node).__name__})", place)
+            continue
         children = list(ast.iter_child_nodes(node))
         if isinstance(node, ast.Call):
-            _check_call(node)
+            yield from filter(None, [_call_mistake(node)])
             children.remove(node.func)
         elif isinstance(node, ast.Name) and node.id not in values:
-            raise FormulaError(f"unknown name {node.id!r}", node, node.id, values)
+            yield FormulaError(f"unknown name {node.id!r}", node, node.id, set(values))
+            values.add(node.id)
         pending.extend((child, place, depth + 1) for child in reversed(children))
 
 
@@ -117,16 +120,17 @@ def called_op(node: ast.AST) -> str | None:
     return None
 
 
-def _check_call(call: ast.Call) -> None:
+def _call_mistake(call: ast.Call) -> FormulaError | None:
     if called_op(call):
-        return
+        return None
     name = ast.unparse(call.func)
     if name not in FUNCTIONS:
-        raise FormulaError(f"unknown function {name!r}", call, name.split(".")[-1], FUNCTIONS)
+        return FormulaError(f"unknown function {name!r}", call, name.split(".")[-1], FUNCTIONS)
     is_extreme = name in ("max", "min")
     keywords = [each for each in call.keywords if not (is_extreme and each.arg == "initial")]
     if is_extreme and len(call.args) == 2:
-        raise FormulaError(f"{name} reduces; for two values, use {name}imum", call)
+        return FormulaError(f"{name} reduces; for two values, use {name}imum", call)
     if keywords or len(call.args) != FUNCTIONS[name]:
         where = "; `reduce` or the indices say over what" * (name in REDUCERS)
-        raise FormulaError(f"{name} takes {FUNCTIONS[name]} argument(s), by position{where}", call)
+        return FormulaError(f"{name} takes {FUNCTIONS[name]} argument(s), by position{where}", call)
+    return None

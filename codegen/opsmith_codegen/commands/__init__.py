@@ -1,0 +1,1 @@
+"""One module for each subcommand, with `run(arguments)`, which gives the exit status."""

@@ -1,0 +1,101 @@
+"""`opsmith bench`"""
+
+import json
+import statistics
+import time
+import timeit
+import warnings
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from opsmith_codegen import trials
+from opsmith_codegen.problems import UsageError, suggestion
+from opsmith_codegen.project import Project
+from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.terminal import table, with_progress
+from opsmith_runtime import dtypes
+from opsmith_runtime.dispatch import inference
+from opsmith_runtime.dispatch import inputs as given
+
+_SECONDS = 0.1
+_BATCH_SECONDS = 1e-3
+
+
+def run(arguments: Namespace) -> int:
+    if arguments.dtype not in (None, *dtypes.NAMES):
+        raise UsageError(
+            f"unknown dtype {arguments.dtype!r}{suggestion(arguments.dtype, dtypes.NAMES)}"
+        )
+    project = Project(arguments)
+    declarations, package = project.chosen(arguments.ops), project.imported()
+    with warnings.catch_warnings(action="ignore"):
+        rows = [
+            row
+            for declaration in with_progress("timing", declarations)
+            for row in _rows(package, declaration, arguments.dtype)
+        ]
+    if arguments.json:
+        print(json.dumps(rows, indent=2))
+        return 0
+    lines = [["op", "inputs", "time", "reference", "speed-up"]]
+    for row in rows:
+        times = [_shown(row[key]) for key in ("seconds", "reference_seconds")]
+        lines.append(
+            [row["op"], row["inputs"], *times, f"{row['speedup']:.1f}x" if row["speedup"] else "-"]
+        )
+    print(table(lines))
+    return 0
+
+
+def _rows(
+    package: ModuleType, declaration: Declaration, wanted: str | None
+) -> Iterator[dict[str, Any]]:
+    name = declaration.op.name
+    schema = package.registry.ops[name]
+    here = [key.dtype for key in schema.kernel_keys() if key.backend == "cpu"]
+    dtype = wanted or next(each for each in ("float32", *reversed(here), "") if each in (*here, ""))
+    calls = trials.typical(package, declaration, dtype) if dtype in here else []
+    if not calls:
+        nothing = dict.fromkeys(("seconds", "reference_seconds", "speedup"))
+        yield {"op": name, "inputs": f"no {dtype} call on the cpu"} | nothing
+    for call in calls:
+        ours = _seconds(partial(getattr(package, name), **trials.keywords(schema, call)))
+        reference, theirs = declaration.snippet("reference"), None
+        if reference:
+            scope: dict[str, Any] = {"np": np}
+            exec(reference.function(declaration.parameters), scope)
+            attrs = inference.check(schema, call.inputs, list(call.attrs.values())).attrs
+            try:
+                theirs = _seconds(partial(scope["_"], *call.inputs, *attrs.values()))
+            except (MemoryError, ValueError, TypeError):  # It was written for small float64 arrays.
+                theirs = None
+        shapes = [f"{a.dtype}{list(a.shape)}" for _, a in given.each(schema, call.inputs)]
+        yield {
+            "op": name,
+            "inputs": ", ".join(dict.fromkeys(shapes)) or dtype,
+            "seconds": ours,
+            "reference_seconds": theirs,
+            "speedup": theirs and theirs / ours,
+        }
+
+
+def _seconds(call: Callable[[], Any]) -> float:
+    """The median time of a call, after one that warms it."""
+    timer, samples = timeit.Timer(call), []
+    number = max(1, int(_BATCH_SECONDS / timer.timeit(1)))
+    deadline = time.perf_counter() + _SECONDS
+    while time.perf_counter() < deadline:
+        samples.append(timer.timeit(number) / number)
+        number = max(1, int(_BATCH_SECONDS / samples[-1]))
+    return statistics.median(samples)
+
+
+def _shown(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    return f"{seconds * 1e6:.1f} us" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"

@@ -1,0 +1,49 @@
+"""`opsmith list`"""
+
+import json
+from argparse import Namespace
+from typing import Any
+
+from opsmith_codegen.project import Project
+from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.model import BACKENDS
+from opsmith_codegen.spec.programs import gradient_of
+from opsmith_codegen.terminal import table
+from opsmith_runtime.dtypes import grouped
+
+
+def run(arguments: Namespace) -> int:
+    ops = list(map(summary, Project(arguments).declarations))
+    if arguments.json:
+        print(json.dumps(ops, indent=2))
+        return 0
+    rows = [["op", "gradient", *BACKENDS]]
+    for op in ops:
+        dtypes = {
+            kernel["backend"]: ", ".join(grouped(kernel["dtypes"])) for kernel in op["kernels"]
+        }
+        name = op["name"] + "".join(f" ({alias})" for alias in op["aliases"])
+        rows.append(
+            [name, "yes" if op["gradient"] else "-", *(dtypes.get(b, "-") for b in BACKENDS)]
+        )
+    print(table(rows))
+    return 0
+
+
+def summary(declaration: Declaration) -> dict[str, Any]:
+    kernels = [
+        {
+            "backend": kernel.backend,
+            "kind": "formula" if kernel.formula else "body",
+            "layout": kernel.layout,
+            "dtypes": kernel.dtypes,
+        }
+        for kernel in declaration.kernels
+    ]
+    op = declaration.op
+    return {
+        "name": op.name,
+        "aliases": op.aliases,
+        "gradient": gradient_of(declaration),
+        "kernels": kernels,
+    }

@@ -1,0 +1,43 @@
+"""Writes `docs/spec.schema.json`, with which a YAML editor completes and checks specs."""
+
+import json
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from opsmith_codegen.outputs.rendering import Renderer
+from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.model import Op
+
+
+def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
+    renderer.add_text("docs/spec.schema.json", json.dumps(json_schema(), indent=1) + "\n")
+
+
+@cache
+def json_schema() -> dict[str, Any]:
+    keys = Op.model_json_schema(ref_template="#/definitions/{model}")
+    definitions = keys.pop("$defs") | {"Keys": keys}
+    del keys["required"]
+    ops = {
+        "type": "array",
+        "items": {"allOf": [{"$ref": "#/definitions/Keys"}], "required": ["name"]},
+    }
+    with_defaults = {
+        "type": "object",
+        "properties": {
+            "defaults": {
+                "description": "Keys that every op inherits.",
+                "$ref": "#/definitions/Keys",
+            },
+            "ops": ops,
+        },
+        "required": ["ops"],
+        "additionalProperties": False,
+    }
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "An opsmith spec file",
+        "anyOf": [ops, with_defaults],
+        "definitions": definitions,
+    }

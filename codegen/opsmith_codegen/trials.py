@@ -1,0 +1,74 @@
+"""Typical calls of a generated op, for timing it and for compiling it."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from opsmith_codegen.spec.declarations import Declaration
+from opsmith_runtime import OpError, dtypes, signatures
+from opsmith_runtime.dispatch import destinations
+from opsmith_runtime.dispatch import inputs as given
+from opsmith_runtime.schema import Schema
+from opsmith_runtime.testing import calls
+from opsmith_runtime.testing.calls import Call
+from opsmith_runtime.testing.examples import Example
+
+_LARGE = 1 << 20
+
+
+def keywords(schema: Schema, call: Call) -> dict[str, Any]:
+    return {spec.name: v for spec, v in zip(schema.inputs, call.inputs, strict=True)} | call.attrs
+
+
+def typical(package: ModuleType, declaration: Declaration, dtype: str) -> list[Call]:
+    """A small call that the op takes and, if one can be found, a large one."""
+    name = declaration.op.name
+    schema: Schema = package.registry.ops[name]
+    examples = [Example(each.args, each.out, each.raises) for each in declaration.op.examples]
+
+    def works(call: Call) -> bool:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                results = destinations.arrays(getattr(package, name)(**keywords(schema, call)))
+        except OpError:
+            return False
+        return bool(schema.inputs) or all(dtypes.name_of(r.dtype) == dtype for r in results)
+
+    drawn = (call for call in calls.drawn(schema, examples, dtype) if not call.is_edge)
+    small = next(filter(works, drawn), None)
+    if small is None or not schema.inputs:
+        return [small] if small else []
+    return [small, *filter(None, [next(filter(works, _enlarged(schema, small)), None)])]
+
+
+def _enlarged(schema: Schema, call: Call) -> Iterator[Call]:
+    """The call with its arrays repeated, in each of the ways that an op is likely to take."""
+    arrays = [array for _, array in given.each(schema, call.inputs)]
+    largest = max(arrays, key=np.size)
+    times = max(1, _LARGE // max(1, largest.size))
+
+    def tiled(repeats: Callable[[Any], tuple[int, ...]]) -> Call:
+        return call._replace(
+            inputs=given.mapped(schema, call.inputs, lambda _, a: np.tile(a, repeats(a)))
+        )
+
+    def both(array: Any, along: int) -> tuple[int, ...]:
+        """Longer rows and more of them, but no more rows for an array that is broadcast."""
+        is_long = array.shape[-1:] == largest.shape[-1:]
+        rows = [max(1, times // along), *[1] * max(0, array.ndim - 2)]
+        return *(rows if array.ndim == largest.ndim else ()), *[along if is_long else 1][
+            : array.ndim
+        ]
+
+    cores = signatures.of(schema).inputs
+    if len({size for core in cores for size in core}) <= 1 and all(
+        len(core) <= 1 for core in cores
+    ):
+        yield tiled(lambda array: both(array, math.ceil(1024 / max((1, *largest.shape[-1:])))))
+    yield tiled(lambda array: (times, *[1] * array.ndim) if array.ndim == largest.ndim else ())
+    yield tiled(lambda array: (times, *[1] * (array.ndim - 1)) if array.ndim else ())
+    yield tiled(lambda array: (times,) if array.ndim else ())
