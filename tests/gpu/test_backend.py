@@ -16,25 +16,6 @@ X = np.arange(12, dtype="float32")
 double = fused("x + x", "x")
 
 
-@pytest.fixture
-def stand_in(cupy):
-    if not hasattr(cupy, "is_stand_in"):
-        pytest.skip("looks inside the stand-in for CuPy")
-
-
-@pytest.fixture
-def hardware(cupy):
-    if hasattr(cupy, "is_stand_in"):
-        pytest.skip("needs a real GPU")
-
-
-@pytest.fixture
-def second_device(cupy):
-    if cupy.cuda.runtime.getDeviceCount() < 2:
-        pytest.skip("needs two GPUs")
-    return cupy.cuda.Device(1)
-
-
 @pytest.mark.parametrize(
     "x",
     [X.astype(">f4"), X.reshape(3, 4).T[::-1], X[:0], np.array(-0.0), np.array(complex(0, -0.0))],

@@ -78,6 +78,10 @@ def test_the_row_kernels_under_sanitizers(run):
     run("tests/gpu/test_rows.py", **sanitizers())
 
 
+def test_cuts_and_joins_under_sanitizers(run):
+    run("tests/gpu/test_pieces.py", **sanitizers())
+
+
 def test_the_backend(run):
     run("tests/gpu/test_backend.py")
 

@@ -14,6 +14,7 @@ from opsmith_runtime.backends.protocol import Array, Backend, Elementwise, Funct
 from opsmith_runtime.errors import DeviceError, DTypeError
 from opsmith_runtime.formula.graph import Program
 from opsmith_runtime.formula.lowering import param_order
+from opsmith_runtime.meta import Meta
 from opsmith_runtime.strides import dense_strides
 
 
@@ -82,6 +83,12 @@ class GpuBackend(Backend):
 
     def groups(self, rows: int, length: int, across: bool) -> int:
         return occupancy.groups(rows, length, across)
+
+    def cut(self, x: Array, axis: int, pieces: Sequence[Meta]) -> list[Array]:
+        return list(loading.load("opsmith_runtime.backends.gpu.pieces").cut(x, axis, pieces))
+
+    def join(self, xs: Sequence[Array], axis: int, whole: Meta) -> Array:
+        return loading.load("opsmith_runtime.backends.gpu.pieces").join(xs, axis, whole)
 
     def may_overlap(self, a: Array, b: Array) -> bool:
         # `may_share_memory` takes two views that were imported one by one, as by DLPack, as apart.

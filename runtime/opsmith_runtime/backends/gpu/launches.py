@@ -28,7 +28,7 @@ def _row_functions(program: Program, form: row_loops.Form, grain: row_loops.Grai
 
 def elementwise(job: Elementwise) -> Function:
     lowered, loop = lower(job.program, "c"), loops.plan(job)
-    return _launcher(_functions(lowered, loop.form), loop.blocks, loops.THREADS, loop.layout)
+    return launcher(_functions(lowered, loop.form), loop.blocks, loops.THREADS, loop.layout)
 
 
 def rowwise(job: Rowwise) -> Function:
@@ -37,9 +37,9 @@ def rowwise(job: Rowwise) -> Function:
     loop = row_loops.plan(job, lowered)
 
     @cache
-    def launcher(grain: row_loops.Grain) -> Function:
+    def for_grain(grain: row_loops.Grain) -> Function:
         functions = _row_functions(lowered, loop.form, grain)
-        return _launcher(functions, loop.blocks, loop.form.threads, loop.layout)
+        return launcher(functions, loop.blocks, loop.form.threads, loop.layout)
 
     def launch(params: tuple[Any, ...], *operands: Any) -> None:
         grain = loop.grain
@@ -47,12 +47,12 @@ def rowwise(job: Rowwise) -> Function:
             address = operands[at].data.ptr
             if address % pack_bytes and grain != "bytes":
                 grain = "bytes" if address % itemsize else "elements"
-        launcher(grain)(params, *operands)
+        for_grain(grain)(params, *operands)
 
     return launch
 
 
-def _launcher(functions: Functions, blocks: int, threads: int, layout: Any) -> Function:
+def launcher(functions: Functions, blocks: int, threads: int, layout: Any) -> Function:
     """The launch goes to the current device and stream, and does not wait."""
     grid, block = (blocks,), (threads,)
     current_device = cupy.cuda.runtime.getDevice

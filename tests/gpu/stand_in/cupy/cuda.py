@@ -7,6 +7,7 @@ import re
 import subprocess
 import tempfile
 import threading
+import time
 from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
@@ -43,6 +44,8 @@ runtime = SimpleNamespace(
     CUDARuntimeError=CUDARuntimeError,
     getDevice=lambda: getattr(_thread, "devices", [0])[-1],
     getDeviceCount=lambda: 2,
+    getDeviceProperties=lambda device: {"name": b"stand-in", "totalGlobalMem": 1 << 30},
+    driverGetVersion=lambda: 99000,
 )
 
 
@@ -69,6 +72,36 @@ class MemoryPointer:
     def __add__(self, offset):
         return MemoryPointer(self.owner, self.ptr + offset, self.device_id)
 
+    def copy_from_device_async(self, source, size):
+        assert all(p.ptr + size <= p.owner.ctypes.data + p.owner.size for p in (self, source))
+        ctypes.memmove(self.ptr, source.ptr, size)
+
+
+class Stream:
+    def is_capturing(self):
+        return False
+
+    def synchronize(self):
+        events["synchronise"] += 1
+
+
+def get_current_stream():
+    return Stream()
+
+
+class Event:
+    def record(self):
+        self._recorded = time.perf_counter()
+
+    def synchronize(self):
+        events["synchronise"] += 1
+        self._reached = self._recorded
+
+
+def get_elapsed_time(start, end):
+    """Milliseconds. As on a device, it fails unless the end has been waited for."""
+    return (end._reached - start._recorded) * 1e3
+
 
 def alloc(size):
     owner = np.empty(size, np.uint8)
@@ -82,7 +115,8 @@ class nvrtc:
 
     @staticmethod
     def getVersion():
-        return 0, 0
+        # No real version, so that the two never share a cached binary.
+        return 99, 0
 
     @staticmethod
     def getSupportedArchs():
@@ -154,6 +188,7 @@ class Function:
         if self.module.device_id != runtime.getDevice():
             raise CUDADriverError("CUDA_ERROR_INVALID_HANDLE: invalid resource handle")
         values = [*map(_by_value, args), b""]
+        assert sum(map(len, values)) <= 32764, "the parameters are too large for a launch"
         arguments = (_Argument * len(values))(*((value, len(value)) for value in values))
         # The shim keeps the running thread's number in a global.
         with _launching:
