@@ -1,7 +1,7 @@
 """Runs one case: every contestant on the same values, checked and then timed."""
 
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks import agreement, contestants, floor, timing
 from benchmarks.arrays import leaves
 from benchmarks.cases import Case
-from benchmarks.contestants import OURS, Call, ours
+from benchmarks.contestants import OURS, Call, Contestant, ours
 
 
 @dataclass(frozen=True)
@@ -33,21 +33,30 @@ def run(case: Case, peers: Sequence[str], *, even_without_us: bool) -> Result:
             names.append(OURS)
         elif not (even_without_us and names):
             return Result(case.name)
-        seconds = timing.best_medians(_checked_ways(case, names))
+        ways, read, written = checked(case, {name: contestants.load(name) for name in names})
+        if read + written >= floor.LEAST_BYTES:
+            ways["floor"] = floor.ways(read, written)
+        seconds = timing.best_medians(ways)
     except Exception as error:  # One broken case should not cost the rest of a long run.
-        if not isinstance(error, Disagreement):
-            traceback.print_exc()
-        return Result(case.name, failure=f"{type(error).__name__}: {error}".splitlines()[0])
+        return failure(case, error)
     least = seconds.pop("floor", None)
     return Result(case.name, seconds, least)
 
 
-def _checked_ways(case: Case, names: Sequence[str]) -> dict[str, list[Call]]:
+def failure(case: Case, error: Exception) -> Result:
+    if not isinstance(error, Disagreement):
+        traceback.print_exception(error)
+    return Result(case.name, failure=f"{type(error).__name__}: {error}".splitlines()[0])
+
+
+def checked(
+    case: Case, entrants: Mapping[str, Contestant]
+) -> tuple[dict[str, list[Call]], int, int]:
+    """Each entrant's ways, whose results agree; then the bytes that the case reads and writes."""
     data = case.data()
     ways: dict[str, list[Call]] = {}
     expected: list[np.ndarray] = []
-    for name in names:
-        contestant = contestants.load(name)
+    for name, contestant in entrants.items():
         ways[name] = contestant.prepare(case, data)
         for call in ways[name]:
             result = [contestant.to_numpy(each) for each in leaves(call())]
@@ -55,11 +64,8 @@ def _checked_ways(case: Case, names: Sequence[str]) -> dict[str, list[Call]]:
                 # With `out=`, a later call would write over it.
                 expected = [each.copy() for each in result] if case.into else result
             elif how := agreement.difference(result, expected):
-                raise Disagreement(f"{name} against {names[0]}: {how}")
-    read, written = _bytes_moved(case, data, expected)
-    if read + written >= floor.LEAST_BYTES:
-        ways["floor"] = floor.ways(read, written)
-    return ways
+                raise Disagreement(f"{name} against {next(iter(entrants))}: {how}")
+    return ways, *_bytes_moved(case, data, expected)
 
 
 def _bytes_moved(case: Case, data: list[np.ndarray], result: list[np.ndarray]) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """One module a contestant. Each is imported only when a case needs it."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any, Protocol, TypeAlias
 
@@ -29,6 +30,14 @@ class Contestant(Protocol):
 
     def to_numpy(self, result: Any) -> np.ndarray:
         """One array of what a call returned."""
+
+
+class OnDevice:
+    """A contestant whose `prepare` takes a device, bound to one."""
+
+    def __init__(self, contestant: Any, device: str) -> None:
+        self.prepare = partial(contestant.prepare, device=device)
+        self.to_numpy = contestant.to_numpy
 
 
 def load(name: str) -> Contestant:

@@ -19,7 +19,9 @@ from benchmarks.contestants import Call
 _SPEC = Path(__file__).parent.parent / "formulas.yaml"
 _PACKAGE = "benchmark_formulas"
 
-to_numpy = np.asarray
+
+def to_numpy(result: Any) -> np.ndarray:
+    return np.asarray(opsmith.to_device(result, "cpu"))
 
 
 def find(case: Case) -> Callable[..., Any] | None:
@@ -28,14 +30,15 @@ def find(case: Case) -> Callable[..., Any] | None:
     return getattr(getattr(package, "vjp", None) if case.gradient else package, case.op, None)
 
 
-def prepare(case: Case, data: list[np.ndarray]) -> list[Call]:
+def prepare(case: Case, data: list[np.ndarray], device: str = "cpu") -> list[Call]:
     function = find(case)
     assert function is not None
-    out = {"out": np.ones_like(data[0])} if case.into else {}
-    forward = partial(function, *case.arguments(data), **case.attrs, **out)
+    place = partial(opsmith.to_device, device=device)
+    out = {"out": place(np.ones_like(data[0]))} if case.into else {}
+    forward = partial(function, *case.arguments(map(place, data)), **case.attrs, **out)
     if not case.gradient:
         return [forward]
-    cotangents = case.cotangents(forward()[0])
+    cotangents = list(map(place, case.cotangents(forward()[0])))
 
     def both_ways() -> tuple[Any, Any]:
         outputs, pullback = forward()

@@ -15,7 +15,7 @@ torch._dynamo.config.recompile_limit = 1 << 20
 torch._dynamo.config.accumulated_recompile_limit = 1 << 20
 
 
-def prepare(case: Case, data: list[np.ndarray]) -> list[Call]:
+def prepare(case: Case, data: list[np.ndarray], device: str = "cpu") -> list[Call]:
     spellings = torch_eager.Torch().spellings(case.op)
     # `torch.equal` returns a Python bool, which a graph cannot.
     function = spellings[-1 if case.op == "equal_all" else 0]
@@ -26,7 +26,8 @@ def prepare(case: Case, data: list[np.ndarray]) -> list[Call]:
 
     torch.compiler.reset()  # Or each call would also try the guards of earlier cases.
     graphs = counters["stats"]["unique_graphs"]
-    (call,) = torch_eager.calls(case, data, [torch.compile(work, dynamic=False, fullgraph=True)])
+    optimised = torch.compile(work, dynamic=False, fullgraph=True)
+    (call,) = torch_eager.calls(case, data, [optimised], device)
     call()
     call()
     compiled = counters["stats"]["unique_graphs"] - graphs

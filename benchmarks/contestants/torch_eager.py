@@ -71,15 +71,18 @@ class Torch(Formulas):
         return functional.cosine_similarity(x, y, axis)
 
 
-def prepare(case: Case, data: list[np.ndarray]) -> list[Call]:
-    return calls(case, data, Torch().spellings(f"{case.op}_into" if case.into else case.op))
+def prepare(case: Case, data: list[np.ndarray], device: str = "cpu") -> list[Call]:
+    functions = Torch().spellings(f"{case.op}_into" if case.into else case.op)
+    return calls(case, data, functions, device)
 
 
-def calls(case: Case, data: list[np.ndarray], functions: list[Callable[..., Any]]) -> list[Call]:
+def calls(
+    case: Case, data: list[np.ndarray], functions: list[Callable[..., Any]], device: str
+) -> list[Call]:
     """The functions, bound to the case's arguments as tensors."""
     torch.set_num_threads(machine.CORES)
     torch.set_grad_enabled(case.gradient)
-    tensors = [_tensor(each) for each in data]
+    tensors = [_tensor(each).to(device) for each in data]
     variables = [x.requires_grad_() for x in tensors if case.gradient and x.is_floating_point()]
     attrs = dict(case.attrs)
     if "dtype" in attrs:
@@ -89,12 +92,12 @@ def calls(case: Case, data: list[np.ndarray], functions: list[Callable[..., Any]
     forwards: list[Call] = [partial(each, *case.arguments(tensors), **attrs) for each in functions]
     if not case.gradient:
         return forwards
-    cotangents = [_tensor(each) for each in case.cotangents(forwards[0]())]
+    cotangents = [_tensor(each).to(device) for each in case.cotangents(forwards[0]())]
     return [partial(_both_ways, forward, variables, cotangents) for forward in forwards]
 
 
 def to_numpy(result: Tensor | bool) -> np.ndarray:
-    tensor = torch.as_tensor(result).detach()
+    tensor = torch.as_tensor(result).detach().cpu()
     if tensor.dtype == torch.bfloat16:
         return tensor.view(torch.int16).numpy().view("bfloat16")
     return tensor.numpy()

@@ -21,7 +21,7 @@ def masked(x: Array, **options: Any) -> Case:
     return Case("masked_softmax", x, Array(x.shape, "bool"), **options)
 
 
-def _adamw(x: Array) -> Case:
+def adamw(x: Array) -> Case:
     squares = Array(x.shape, within=(0.1, 1))
     # The step, lr, beta1, beta2, eps and weight_decay.
     return Case("adamw_step", x, x, x, squares, 10, 0.1, 0.9, 0.999, 1e-8, 0.01)
@@ -38,7 +38,7 @@ _LAST_AXIS = [
     Case("cosine_similarity", MEDIUM, MEDIUM),
     Case("quantize", MEDIUM),
     Case("quantize", LARGE),
-    _adamw(array(M)),
+    adamw(array(M)),
 ]
 _OTHER_AXES = [
     Case("sum", LARGE, axis=0),
