@@ -13,6 +13,7 @@ import numpy as _np
 
 from cupy import cuda
 
+__version__ = "stand-in"
 is_stand_in = True
 
 _NAMES = set(os.environ.get("STAND_IN_NAMES", "").split())
@@ -174,6 +175,10 @@ def asnumpy(values):
 
 def empty(shape, dtype=float, order="C"):
     return ndarray(shape, dtype, order=order)
+
+
+def get_default_memory_pool():
+    return SimpleNamespace(free_all_blocks=lambda: None)
 
 
 def byte_bounds(a):
