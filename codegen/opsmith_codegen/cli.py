@@ -45,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument(
         "--opsmith",
         metavar="URL",
-        help="the wheel, folder or git URL to install opsmith from (default: where this one came from)",
+        help="a wheel, folder or git URL to install opsmith from (default: this one's)",
     )
 
     gen = command(

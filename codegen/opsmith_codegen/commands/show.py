@@ -3,6 +3,7 @@
 import json
 import textwrap
 from argparse import Namespace
+from typing import Any
 
 from opsmith_codegen.commands.listing import summary
 from opsmith_codegen.outputs import signatures
@@ -19,7 +20,7 @@ def run(arguments: Namespace) -> int:
     modules = [*filter(None, [schema.rule]), *(kernel.module for kernel in schema.kernels)]
     paths = [f"{module.replace('.', '/')}.py" for module in (*modules, f"{package}._ops.{op.name}")]
     parameters = ", ".join(signatures.parameters(schema, "", typed=False, out="out"))
-    facts = summary(declaration) | {
+    facts: dict[str, Any] = summary(declaration) | {
         "signature": f"{op.name}({parameters}) -> {', '.join(op.outputs)}",
         "dimensions": op.signature,
         "doc": op.doc.strip(),

@@ -31,9 +31,7 @@ def run(arguments: Namespace) -> int:
             if key.dtype in wanted and key.backend in devices:
                 with warnings.catch_warnings(action="ignore"):
                     count += _warm(package, declaration, devices[key.backend], key.dtype)
-    print(
-        f"{count} kernel(s) ready on {' and '.join(devices)}, in {time.perf_counter() - start:.1f} s"
-    )
+    print(f"{count} kernel(s) on {' and '.join(devices)}, in {time.perf_counter() - start:.1f} s")
     return 0
 
 

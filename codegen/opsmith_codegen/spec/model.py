@@ -228,7 +228,10 @@ class Op(Kernel):
     """The int attr that says at which dimension the input of lower rank starts."""
     promote: Literal["floating", "none"] | None = None
     """`floating` takes bools and integers as float64. `none` leaves a body's inputs unconverted."""
-    backends: Mapping[BackendName, Kernel] = {}
+    backends: Annotated[
+        Mapping[BackendName, Kernel],
+        Field(json_schema_extra={"propertyNames": {"enum": [*BACKENDS]}}),
+    ] = {}
     """Each backend's overrides."""
     backward: Annotated[
         Mapping[str, Code] | Literal[False] | None,
