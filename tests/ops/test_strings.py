@@ -101,3 +101,24 @@ def test_upper_case_may_be_longer_than_a_fixed_width():
 def test_a_missing_string_stays_missing(count):
     x = np.array(["A", None] * count, np.dtypes.StringDType(na_object=None))
     assert opsmith.strings_lower(x).tolist() == ["a", None] * count
+
+
+@pytest.mark.parametrize("dtype", ["T", "U3", ">U3"])
+def test_equal_all_reads_past_a_nul_in_either_byte_order(dtype):
+    x = np.array(["a\0b", "\u0100"], "T")
+    assert opsmith.equal_all(x, np.array(x.tolist(), dtype))
+    assert not opsmith.equal_all(x, np.array(["a\0c", "\u0100"], dtype))
+
+
+def test_equal_all_takes_long_strings_in_different_layouts():
+    x = np.array([f"{at:40}" for at in range(20_000)], "T").reshape(100, 200).T
+    y = x.copy(order="C")
+    assert opsmith.equal_all(x, y)
+    y[-1, -1] = "z" * 40
+    assert not opsmith.equal_all(x, y)
+
+
+@pytest.mark.parametrize(("missing", "expected"), [(None, True), (np.nan, False)])
+def test_a_missing_string_compares_as_its_stand_in_does(missing, expected):
+    x = np.array(["a", missing], np.dtypes.StringDType(na_object=missing))
+    assert opsmith.equal_all(x, x) == opsmith.equal_all(x, x.copy()) == expected

@@ -5,26 +5,33 @@ import numpy as np
 import numpy as xp
 
 # isort: split
+from operator import eq
+
 from opsmith_runtime.blocks import fused
 
 all_equal = fused("all(x == y)", "x", "y", reduce="all")
+parts_equal = fused("all((a == b) & (c == d))", "a", "b", "c", "d", reduce="all")
 
 
-def blockwise(x, y):
-    """For the dtypes that have no compiled kernel."""
-    flags = ["external_loop", "buffered", "refs_ok", "zerosize_ok"]
-    return all((a == b).all() for a, b in np.nditer([x, y], flags))
+def strings_equal(x, y):
+    blocks = np.nditer([x, y], ["external_loop", "buffered", "refs_ok", "zerosize_ok"])
+    if x.dtype.kind == y.dtype.kind == "U":
+        return all((a == b).all() for a, b in blocks)
+    # NumPy's `==` of a StringDType stops at a NUL, and ignores the other side's byte order.
+    return all(all(map(eq, a.tolist(), b.tolist())) for a, b in blocks)
 
 
 def _kernel(meta, x, y):
     if x.shape != y.shape:
         return False
     kinds = x.dtype.kind + y.dtype.kind
+    if kinds[0] in "TU":
+        return strings_equal(x, y)
     if xp is np and x.size <= 4096 and "V" not in kinds and x.dtype is y.dtype:
         return np.array(not np.count_nonzero(x != y))
     if kinds == "cc":
-        return all_equal(x.real, y.real) & all_equal(x.imag, y.imag)
+        return parts_equal(x.real, y.real, x.imag, y.imag)
     if "c" in kinds:
         both, real = (x, y) if kinds[0] == "c" else (y, x)
-        return all_equal(both.real, real) & all_equal(both.imag, 0)
-    return blockwise(x, y) if kinds[0] in "TU" else all_equal(x, y)
+        return parts_equal(both.real, real, both.imag, 0)
+    return all_equal(x, y)
