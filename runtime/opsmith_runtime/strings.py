@@ -32,6 +32,8 @@ class StringArray:
             raise DTypeError(
                 f"offsets are int64 and data uint8, not {offsets.dtype} and {data.dtype}"
             )
+        if any(size < 0 for size in self.shape):
+            raise ShapeError(f"shape {self.shape} has a negative size")
         if offsets.shape != (self.size + 1,) or data.ndim != 1:
             raise ShapeError(
                 f"strings of shape {self.shape} need {self.size + 1} offsets and flat data,"

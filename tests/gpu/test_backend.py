@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import opsmith
 from opsmith_runtime import DeviceError, KernelError, backends, dtypes
 from opsmith_runtime.devices import to_device
 from opsmith_runtime.dispatch.fused import fused
@@ -26,6 +27,14 @@ def test_an_array_comes_back_as_it_went(cupy, x):
     back = to_device(there, "cpu")
     assert (type(there), type(back), back.shape) == (cupy.ndarray, np.ndarray, x.shape)
     assert back.tobytes() == x.astype(x.dtype.newbyteorder("=")).tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64", "complex64", "complex128"])
+def test_a_negative_zero_needs_no_upload(cupy, monkeypatch, dtype):
+    x = np.array(-np.zeros((), dtypes.named(dtype)))
+    monkeypatch.setattr(cupy, "array", None)
+    there = to_device(x, "gpu")
+    assert (there.shape, there.dtype, there.get().tobytes()) == ((), x.dtype, x.tobytes())
 
 
 def test_host_and_device_arrays_do_not_mix():
@@ -94,6 +103,15 @@ def test_a_warm_call_is_one_launch_and_nothing_else(cupy, stand_in):
     double(x)
     double(x[1:], out=x[1:])
     assert cupy.cuda.events == {"launch": 2}
+
+
+@pytest.mark.parametrize(("other", "expected"), [(X + 0j, True), (X + 1j, False), (X, True)])
+def test_complex_arrays_are_compared_in_one_launch(cupy, stand_in, other, expected):
+    x, y = to_device(X + 0j, "gpu"), to_device(other, "gpu")
+    assert opsmith.equal_all(x, y).item() is expected
+    cupy.cuda.events.clear()
+    opsmith.equal_all(x, y)
+    assert cupy.cuda.events == {"launch": 1}
 
 
 def test_a_compiled_kernel_is_found_on_disk(cupy, stand_in):

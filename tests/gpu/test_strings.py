@@ -38,6 +38,8 @@ def test_offsets_that_do_not_fit_are_refused(cupy):
     data = cupy.zeros(3, "uint8")
     with pytest.raises(ShapeError, match="need 3 offsets"):
         StringArray(cupy.zeros(2, "int64"), data, (2,))
+    with pytest.raises(ShapeError, match="negative size"):
+        StringArray(cupy.zeros(2, "int64"), data, (-1, -1))
     with pytest.raises(ShapeError, match="do not rise within the 3 bytes"):
         to_device(StringArray(cupy.array([0, 9]), data, (1,)), "cpu")
 

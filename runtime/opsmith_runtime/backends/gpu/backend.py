@@ -62,8 +62,16 @@ class GpuBackend(Backend):
         array = array.astype(dtypes.named(name), copy=False)
         if array.ndim == 0 and array == 0 and any(array.tobytes()):
             # CuPy fills a 0-d array that equals 0 with zero bytes, which would lose the sign.
-            return self.xp.array(array.reshape(1)).reshape(())
+            return self._filled(array)
         return self.xp.array(array)
+
+    def _filled(self, scalar: np.ndarray[Any, Any]) -> Array:
+        """Its very bits, sent as launch parameters: a CUDA graph cannot capture an upload."""
+        words = scalar.reshape(1).view(f"u{min(scalar.itemsize, 8)}")
+        result = self.xp.ndarray(words.shape, words.dtype)
+        for at, word in enumerate(words):
+            result[at : at + 1].fill(word)
+        return result.view(scalar.dtype).reshape(())
 
     def to_host(self, array: Array) -> np.ndarray[Any, Any]:
         if type(array) is StringArray:
