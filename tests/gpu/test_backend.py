@@ -137,3 +137,9 @@ def test_a_warm_call_can_be_captured_on_the_current_stream(cupy, hardware):
         graph.launch()
         graph.launch()
         assert x.get().tolist() == (X + 3).tolist()
+
+
+def test_complex_subnormals_are_not_taken_for_zero(cupy):
+    x, y = (opsmith.to_device(np.complex64([a, 1]), "gpu") for a in (1e-40j, 2e-40j))
+    assert opsmith.equal(x, y).tolist() == [False, True]
+    assert opsmith.not_equal(x, y).tolist() == [True, False]

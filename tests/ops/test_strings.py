@@ -122,3 +122,13 @@ def test_equal_all_takes_long_strings_in_different_layouts():
 def test_a_missing_string_compares_as_its_stand_in_does(missing, expected):
     x = np.array(["a", missing], np.dtypes.StringDType(na_object=missing))
     assert opsmith.equal_all(x, x) == opsmith.equal_all(x, x.copy()) == expected
+
+
+def test_byte_swapped_strings_keep_their_text():
+    assert opsmith.split(np.array(["Ā", "ab"], ">U2"), 1)[0].tolist() == ["Ā", "ab"]
+
+
+def test_an_out_that_cannot_hold_a_missing_string_is_refused():
+    x = np.array(["A", None], np.dtypes.StringDType(na_object=None))
+    with pytest.raises(opsmith.DTypeError, match="out has dtype"):
+        opsmith.strings_lower(x, out=np.empty(2, "T"))

@@ -157,3 +157,19 @@ def test_some_errors_of_a_body_pass_through(ops, error):
     ops.act = act
     with pytest.raises(error, match="as raised"):
         ops.plain(X)
+
+
+def test_a_view_of_one_of_many_inputs_is_copied(generate):
+    ops = generate("""
+        - name: tails
+          inputs: {xs: {list: true}}
+          outputs: {out: {list: true}}
+          dtypes: [float64]
+          infer_meta: "[resized(x, 0, 1) for x in xs]"
+          body: "[x[-1:] for x in xs]"
+          examples: [{args: {xs: [[1.0, 2.0]]}, out: [[2.0]]}]
+    """)
+    xs = [np.arange(3.0) + shift for shift in range(20)]
+    for x, tail in zip(xs, ops.tails(xs), strict=True):
+        assert tail[0] == x[-1]
+        assert not np.shares_memory(x, tail)

@@ -131,6 +131,8 @@ class Backend(ABC):
 
     def copy(self, array: Array, dtype: np.dtype[Any]) -> Array:
         """A new C-contiguous array."""
+        if array.dtype.kind == "U":  # NumPy's conversion to StringDType ignores the byte order.
+            array = array.astype(array.dtype.newbyteorder("="), copy=False)
         return array.astype(dtype, order="C")
 
     def assign(self, destination: Array, source: Array) -> None:

@@ -1,7 +1,9 @@
 """The plan for a kernel written in Python: prepare its inputs, run it, and check what it gives."""
 
+from bisect import bisect_left
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,9 @@ from opsmith_runtime.errors import DTypeError, KernelError
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import Input, Kernel, Schema
 from opsmith_runtime.tracebacks import failures
+
+# Up to this many arrays are compared with a result one by one.
+_FEW = 8
 
 
 def plan(
@@ -143,11 +148,26 @@ class Held:
             _owner(array) in self._owners
             or not getattr(array.flags, "writeable", True)
             or (not is_own and destinations.overlaps_itself(array))
-            or (not is_own and any(self.backend.may_overlap(array, a) for a in self._arrays))
+            or (not is_own and self._may_overlap(array))
         ):
             array = self.backend.copy(array, array.dtype)
         self._owners.add(_owner(array))
         return array
+
+    def _may_overlap(self, array: Any) -> bool:
+        backend = self.backend
+        if len(self._arrays) < _FEW or not isinstance(array, backend.array_type):
+            return any(backend.may_overlap(array, each) for each in self._arrays)
+        (start, end), (starts, reaches) = destinations.span(backend, array), self._spans
+        before = bisect_left(starts, end)
+        return bool(array.size and before and reaches[before - 1] > start)
+
+    @cached_property
+    def _spans(self) -> tuple[list[int], list[int]]:
+        """Where each array starts, in order, and the furthest that it or one before it reaches."""
+        plain = [a for a in self._arrays if isinstance(a, self.backend.array_type) and a.size]
+        spans = sorted(destinations.span(self.backend, array) for array in plain)
+        return [start for start, _ in spans], list(accumulate((end for _, end in spans), max))
 
 
 def _owner(array: Any) -> int:

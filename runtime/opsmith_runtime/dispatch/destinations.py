@@ -80,6 +80,8 @@ def check(out: Any, expected: Any) -> None:
     # A fixed-width array would cut strings short.
     if dtypes.name_of(out.dtype) != name or out.dtype.kind == "U":
         raise DTypeError(f"out has dtype {out.dtype}, and the result {name}")
+    if hasattr(expected.dtype, "na_object") and out.dtype != expected.dtype:
+        raise DTypeError(f"out has dtype {out.dtype}, and the result {expected.dtype}")
     if overlaps_itself(out):
         raise AttrError(f"out has strides {out.strides}, so its elements overlap")
 
@@ -108,9 +110,11 @@ def check_writable(backend: Backend, outs: Sequence[Any]) -> None:
             raise AttrError("out is read-only")
     if len(outs) < 2:
         return
+    if len(set(map(id, outs))) < len(outs) and any(out.size for out in outs):
+        raise AttrError("two arrays of out overlap")
     # In order of address, an array can overlap only those that start before it ends.
     outs = [out for out in outs if isinstance(out, backend.array_type) and out.size]
-    spans = sorted(((*_span(backend, out), out) for out in outs), key=lambda s: s[0])
+    spans = sorted(((*span(backend, out), out) for out in outs), key=lambda s: s[0])
     for index, (_, end, out) in enumerate(spans):
         for position in range(index + 1, len(spans)):
             start, _, other = spans[position]
@@ -134,7 +138,8 @@ def _outline(backend: Backend, array: Any) -> np.ndarray[Any, Any]:
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
-def _span(backend: Backend, array: Any) -> tuple[int, int]:
+def span(backend: Backend, array: Any) -> tuple[int, int]:
+    """The addresses between which an array that is not empty lies."""
     reaches = [stride * (size - 1) for stride, size in zip(array.strides, array.shape, strict=True)]
     first = backend.address(array)
     low, high = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)

@@ -171,13 +171,13 @@ def _writing(schema: Schema, task: Task, outs: Sequence[Any], gather: Function) 
 
 
 def _plain(task: Task, layouts: Sequence[Layout], gather: Function) -> Plan:
-    from opsmith_runtime.dispatch.fused import primitive
+    from opsmith_runtime.dispatch.fused import shared as compiled
 
     backend, program = task.backend, lower(task.program, "xp")
 
     def run(params: Any, out: None, *operands: Any) -> Any:
         aligned = [a.reshape(layout.shape) for a, layout in zip(operands, task.inputs, strict=True)]
-        values = plain.evaluate(program, backend.xp, aligned, params, task.extents.of, primitive)
+        values = plain.evaluate(program, backend.xp, aligned, params, task.extents.of, compiled)
         results: list[Any] = []
         for node, value, (shape, _) in zip(program.outputs, values, layouts, strict=True):
             shared = node.op in ("input", "param") or any(value is other for other in results)

@@ -34,7 +34,5 @@ def fused(source: str, *inputs: str, dtype: Any = None, reduce: Any = None) -> F
     return function
 
 
-@cache
-def primitive(name: str) -> Function:
-    """A primitive of one operand, compiled."""
-    return fused(f"{name}(x)", "x")
+# For formulas that are asked for again and again.
+shared = cache(fused)

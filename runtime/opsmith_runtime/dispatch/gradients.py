@@ -2,14 +2,14 @@
 
 import operator
 from collections.abc import Hashable, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from opsmith_runtime import backends, dtypes
 from opsmith_runtime.backends.protocol import Backend, Function
 from opsmith_runtime.dispatch import bodies, destinations, formulas, inference, keys
 from opsmith_runtime.dispatch import inputs as given
-from opsmith_runtime.dispatch.fused import fused
+from opsmith_runtime.dispatch.fused import shared
 from opsmith_runtime.dispatch.inference import Checked
 from opsmith_runtime.dispatch.op import Op
 from opsmith_runtime.dispatch.plans import Plans
@@ -241,12 +241,7 @@ def _fitted(held: bodies.Held, name: str, value: Any, array: Any, meta: Any) -> 
             raise KernelError(message) from None
         padded = (1,) * (whole.ndim - meta.ndim) + meta.shape
         axes = tuple(axis for axis, size in enumerate(padded) if size != whole.shape[axis])
-        value = _summed(axes)(whole)
+        value = shared("sum(x)", "x", reduce=axes)(whole)
     shape = given.shape_of(array)
     value = value if value.shape == shape else value.reshape(shape)
     return held.detached(value) if value.dtype == dtype else backend.copy(value, dtype)
-
-
-@cache
-def _summed(axes: tuple[int, ...]) -> Function:
-    return fused("sum(x)", "x", reduce=axes)

@@ -136,8 +136,7 @@ class _Staged:
             picks = []
             for array, subscripts in (*stage.reads, *stage.writes):
                 if array is None:
-                    counting = backend.from_host(np.arange(self._extents.of(subscripts[0])))
-                    makers.append(lambda counting=counting: counting)  # type: ignore[misc]
+                    makers.append(partial(backend.xp.arange, self._extents.of(subscripts[0])))
                 picks.append(given + len(makers) - 1 if array is None else array)
             if len(picks) > MAX_OPERANDS:
                 raise KernelError(f"a kernel would have over {MAX_OPERANDS} operands")

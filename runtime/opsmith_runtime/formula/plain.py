@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -13,6 +14,9 @@ from opsmith_runtime.formula.graph import Index, Node, Program, Subscripts
 from opsmith_runtime.formula.lowering import operand_kind
 from opsmith_runtime.formula.primitives import PRIMITIVES, REDUCTIONS
 
+# CuPy's own comparisons take a float32 subnormal for 0.
+_BY_PARTS = {"equal": "(a == c) & (b == d)", "not_equal": "(a != c) | (b != d)"}
+
 
 def evaluate(
     program: Program,
@@ -20,12 +24,12 @@ def evaluate(
     operands: Sequence[Any],
     params: Sequence[np.generic],
     size: Callable[[Index], int],
-    compiled: Callable[[str], Callable[..., Any]],
+    compiled: Callable[..., Callable[..., Any]],
 ) -> list[Any]:
     """The outputs of a program lowered for `xp`, not yet broadcast and perhaps not new arrays.
 
     A value with indices has an axis for each, in their sorted order. `compiled` gives a function
-    for a primitive that `xp` lacks.
+    for a real formula and its inputs' names.
     """
     nodes = program.nodes()
     values: dict[Node, Any] = dict(zip(program.params(), map(xp.asarray, params), strict=True))
@@ -58,7 +62,9 @@ def evaluate(
                 values[node] = _reduced(xp, node, whole)
             elif node.op != "param":
                 name = PRIMITIVES[node.op].spelling("xp", operand_kind(node))
-                function = getattr(xp, name) if name else compiled(node.op)
+                function = getattr(xp, name) if name else compiled(f"{node.op}(a)", "a")
+                if xp is not np and node.args[0].dtype == "complex64" and node.op in _BY_PARTS:
+                    function = partial(_by_parts, compiled(_BY_PARTS[node.op], *"abcd"))
                 values[node] = xp.asarray(function(*(spread(arg, indices) for arg in node.args)))
             uses.subtract(node.args)
             for arg in node.args:
@@ -66,6 +72,10 @@ def evaluate(
                     values.pop(arg, None)
     layouts = program.subscripts or [()] * len(program.outputs)
     return list(map(spread, program.outputs, layouts))
+
+
+def _by_parts(function: Callable[..., Any], x: Any, y: Any) -> Any:
+    return function(x.real, x.imag, y.real, y.imag)
 
 
 def _loaded(xp: ModuleType, array: Any, subscripts: Subscripts) -> Any:
