@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from opsmith_runtime import DeviceError, DTypeError, KernelError, backends, dtypes
+import opsmith
+from opsmith_runtime import DeviceError, KernelError, backends, dtypes
 from opsmith_runtime.devices import to_device
 from opsmith_runtime.dispatch.fused import fused
 
@@ -14,25 +15,6 @@ pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("cupy")]
 X = np.arange(12, dtype="float32")
 
 double = fused("x + x", "x")
-
-
-@pytest.fixture
-def stand_in(cupy):
-    if not hasattr(cupy, "is_stand_in"):
-        pytest.skip("looks inside the stand-in for CuPy")
-
-
-@pytest.fixture
-def hardware(cupy):
-    if hasattr(cupy, "is_stand_in"):
-        pytest.skip("needs a real GPU")
-
-
-@pytest.fixture
-def second_device(cupy):
-    if cupy.cuda.runtime.getDeviceCount() < 2:
-        pytest.skip("needs two GPUs")
-    return cupy.cuda.Device(1)
 
 
 @pytest.mark.parametrize(
@@ -47,9 +29,12 @@ def test_an_array_comes_back_as_it_went(cupy, x):
     assert back.tobytes() == x.astype(x.dtype.newbyteorder("=")).tobytes()
 
 
-def test_strings_are_refused():
-    with pytest.raises(DTypeError, match="to_device: the gpu has no arrays of dtype string"):
-        to_device(np.array(["a"]), "gpu")
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64", "complex64", "complex128"])
+def test_a_negative_zero_needs_no_upload(cupy, monkeypatch, dtype):
+    x = np.array(-np.zeros((), dtypes.named(dtype)))
+    monkeypatch.setattr(cupy, "array", None)
+    there = to_device(x, "gpu")
+    assert (there.shape, there.dtype, there.get().tobytes()) == ((), x.dtype, x.tobytes())
 
 
 def test_host_and_device_arrays_do_not_mix():
@@ -120,6 +105,15 @@ def test_a_warm_call_is_one_launch_and_nothing_else(cupy, stand_in):
     assert cupy.cuda.events == {"launch": 2}
 
 
+@pytest.mark.parametrize(("other", "expected"), [(X + 0j, True), (X + 1j, False), (X, True)])
+def test_complex_arrays_are_compared_in_one_launch(cupy, stand_in, other, expected):
+    x, y = to_device(X + 0j, "gpu"), to_device(other, "gpu")
+    assert opsmith.equal_all(x, y).item() is expected
+    cupy.cuda.events.clear()
+    opsmith.equal_all(x, y)
+    assert cupy.cuda.events == {"launch": 1}
+
+
 def test_a_compiled_kernel_is_found_on_disk(cupy, stand_in):
     from opsmith_runtime.backends.gpu import compiler, launches
 
@@ -143,3 +137,9 @@ def test_a_warm_call_can_be_captured_on_the_current_stream(cupy, hardware):
         graph.launch()
         graph.launch()
         assert x.get().tolist() == (X + 3).tolist()
+
+
+def test_complex_subnormals_are_not_taken_for_zero(cupy):
+    x, y = (opsmith.to_device(np.complex64([a, 1]), "gpu") for a in (1e-40j, 2e-40j))
+    assert opsmith.equal(x, y).tolist() == [False, True]
+    assert opsmith.not_equal(x, y).tolist() == [True, False]

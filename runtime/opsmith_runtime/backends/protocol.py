@@ -11,6 +11,7 @@ from opsmith_runtime.errors import DeviceError
 from opsmith_runtime.formula.graph import Program
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.strides import Dimension
+from opsmith_runtime.strings import StringArray
 
 Array: TypeAlias = Any
 Function: TypeAlias = Callable[..., Any]
@@ -63,6 +64,10 @@ class Backend(ABC):
     name: str
     array_type: Any
     xp: ModuleType
+
+    def holds(self, value: Any) -> bool:
+        """Whether it is one of this backend's arrays: an `array_type`, or strings made of such."""
+        return isinstance(value.data if type(value) is StringArray else value, self.array_type)
 
     def device_of(self, array: Array) -> Hashable:
         """Which of this backend's devices an array lies on."""
@@ -128,6 +133,8 @@ class Backend(ABC):
 
     def copy(self, array: Array, dtype: np.dtype[Any]) -> Array:
         """A new C-contiguous array."""
+        if array.dtype.kind == "U":  # NumPy's conversion to StringDType ignores the byte order.
+            array = array.astype(array.dtype.newbyteorder("="), copy=False)
         return array.astype(dtype, order="C")
 
     def assign(self, destination: Array, source: Array) -> None:

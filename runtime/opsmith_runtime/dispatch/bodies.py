@@ -1,8 +1,9 @@
 """The plan for a kernel written in Python: prepare its inputs, run it, and check what it gives."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from bisect import bisect_left
+from collections.abc import Callable
+from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,13 @@ from opsmith_runtime.backends.protocol import Backend, Function
 from opsmith_runtime.dispatch import destinations, inference
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.inference import Checked
-from opsmith_runtime.errors import DTypeError, KernelError, OpError
+from opsmith_runtime.errors import DTypeError, KernelError
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import Input, Kernel, Schema
+from opsmith_runtime.tracebacks import failures
+
+# Up to this many arrays are compared with a result one by one.
+_FEW = 8
 
 
 def plan(
@@ -38,17 +43,6 @@ def plan(
                 raise
 
     return run
-
-
-@contextmanager
-def failures(what: str) -> Iterator[None]:
-    """Turns an error in a spec's code into a KernelError."""
-    try:
-        yield
-    except (OpError, MemoryError, Warning):
-        raise
-    except Exception as error:
-        raise KernelError(f"{what} failed: {error!r}") from error
 
 
 def module_of(kernel: Kernel) -> Any:
@@ -82,7 +76,8 @@ def _step(
         make = given.scalar_maker(value, name)
         return lambda scalar: backend.from_host(make(scalar))
     # A StringDType keeps its own settings, such as its missing value.
-    converts = value.dtype != dtype and value.dtype.kind != "T"
+    stays = value.dtype.kind == "T" or (value.dtype.kind == "U" and schema.promote == "none")
+    converts = value.dtype != dtype and not stays
     packs = kernel.layout == "contiguous"
     if not converts and not packs and value.shape == shape:
         return None
@@ -143,7 +138,7 @@ class Held:
 
     def __init__(self, backend: Backend, arrays: Any) -> None:
         self.backend = backend
-        self._arrays = [a for a in destinations.arrays(arrays) if isinstance(a, backend.array_type)]
+        self._arrays = [a for a in destinations.arrays(arrays) if backend.holds(a)]
         self._owners = set(map(id, self._arrays))
 
     def detached(self, array: Any) -> Any:
@@ -153,11 +148,26 @@ class Held:
             _owner(array) in self._owners
             or not getattr(array.flags, "writeable", True)
             or (not is_own and destinations.overlaps_itself(array))
-            or (not is_own and any(self.backend.may_overlap(array, a) for a in self._arrays))
+            or (not is_own and self._may_overlap(array))
         ):
             array = self.backend.copy(array, array.dtype)
         self._owners.add(_owner(array))
         return array
+
+    def _may_overlap(self, array: Any) -> bool:
+        backend = self.backend
+        if len(self._arrays) < _FEW or not isinstance(array, backend.array_type):
+            return any(backend.may_overlap(array, each) for each in self._arrays)
+        (start, end), (starts, reaches) = destinations.span(backend, array), self._spans
+        before = bisect_left(starts, end)
+        return bool(array.size and before and reaches[before - 1] > start)
+
+    @cached_property
+    def _spans(self) -> tuple[list[int], list[int]]:
+        """Where each array starts, in order, and the furthest that it or one before it reaches."""
+        plain = [a for a in self._arrays if isinstance(a, self.backend.array_type) and a.size]
+        spans = sorted(destinations.span(self.backend, array) for array in plain)
+        return [start for start, _ in spans], list(accumulate((end for _, end in spans), max))
 
 
 def _owner(array: Any) -> int:
@@ -167,7 +177,7 @@ def _owner(array: Any) -> int:
 def as_result(backend: Backend, source: str, value: Any) -> Any:
     if given.is_scalar(value) or isinstance(value, str):
         return backend.from_host(np.asarray(value))
-    if not isinstance(value, backend.array_type):
+    if not backend.holds(value):
         raise KernelError(f"{source} gave a {type(value).__name__}, not a {backend.name} array")
     return given.as_array(source, value)
 

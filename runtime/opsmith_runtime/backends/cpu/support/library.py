@@ -3,6 +3,8 @@
 import sysconfig
 from functools import cache
 
+import numpy as np
+
 from opsmith_runtime.backends.cpu.llvm.functions import Module
 from opsmith_runtime.backends.cpu.llvm.jit import link
 from opsmith_runtime.backends.cpu.support import (
@@ -16,6 +18,8 @@ from opsmith_runtime.backends.cpu.support import (
 )
 from opsmith_runtime.backends.protocol import Function
 from opsmith_runtime.errors import DeviceError
+
+NO_PARAMS = np.empty(0, np.int64)
 
 _EXPORTS = ("launch", "shortcut", "tile_task", "pieces_task", "recycled_malloc", "recycled_free")
 
