@@ -75,6 +75,8 @@ def update(out: Path, package: str, files: Mapping[str, str]) -> Changes:
                 (out / name).parent.mkdir(parents=True, exist_ok=True)
                 draft.write_text(files[name], encoding="utf-8", newline="\n")
                 shutil.move(draft, out / name)
+        except OSError as error:
+            raise UsageError(f"cannot write {out / name}: {error.strerror}") from None
         finally:
             draft.unlink(missing_ok=True)
         for name in changes.removed:
