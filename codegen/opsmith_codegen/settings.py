@@ -12,7 +12,12 @@ from opsmith_codegen.checks.names import flaw
 from opsmith_codegen.problems import UsageError, suggestion
 
 _DEFAULTS = {"specs": "specs", "out": "generated"}
-_TAKEN = {"tests", "docs", "numpy", "opsmith_runtime", "opsmith_codegen", *sys.stdlib_module_names}
+# A package of such a name would hide one that it, its tests or the generator imports.
+_TAKEN = {
+    *("tests", "docs", "opsmith_runtime", "opsmith_codegen"),
+    *("cupy", "jinja2", "llvmlite", "ml_dtypes", "numba", "numpy", "pydantic", "pytest", "yaml"),
+    *sys.stdlib_module_names,
+}
 
 
 class Settings(NamedTuple):

@@ -47,6 +47,8 @@ def typical(package: ModuleType, declaration: Declaration, dtype: str) -> list[C
 
 def _enlarged(schema: Schema, call: Call) -> Iterator[Call]:
     """The call with its arrays repeated, in each of the ways that an op is likely to take."""
+    if not any(array.ndim for _, array in given.each(schema, call.inputs)):
+        call = call._replace(inputs=given.mapped(schema, call.inputs, lambda _, a: a.reshape(1)))
     arrays = [array for _, array in given.each(schema, call.inputs)]
     largest = max(arrays, key=np.size)
     times = max(1, _LARGE // max(1, largest.size))

@@ -6,14 +6,17 @@ import signal
 import subprocess
 import sys
 import traceback
+import zipfile
 from pathlib import Path
 
 import jsonschema
 import numpy as np
 import pytest
+from hatchling.builders.wheel import WheelBuilder
 from tests.processes import run
 
 import opsmith
+from opsmith_codegen.cli import main
 from opsmith_codegen.outputs.editors import json_schema
 from opsmith_codegen.problems import SourceFile
 from opsmith_codegen.spec.tree import documents
@@ -98,6 +101,13 @@ def test_bench_times_small_and_large_calls_of_a_current_package(mine):
     assert run(COMMAND, "bench", "head").splitlines()[1].split()[-2:] == ["-", "-"]
 
 
+def test_bench_enlarges_an_example_of_single_numbers(mine):
+    mine.write(SPEC.replace("reference: x + x", "examples: [{args: {x: 1.0}, out: 2.0}]"))
+    mine.gen()
+    _, large = json.loads(run(COMMAND, "bench", "twice", "--json"))
+    assert np.prod(json.loads(large["inputs"].removeprefix("float32"))) > 500_000
+
+
 def test_after_warm_a_call_and_its_gradient_compile_nothing(mine):
     mine.gen()
     cache = mine.root / "cache"
@@ -148,6 +158,26 @@ def test_init_overwrites_nothing_and_never_names_opsmith_alone(project):
     assert project.files(project.root / "my-ops") == made
     assert "choose one with --package" in project.run("init", "3d").errors
     assert not (project.root / "3d").exists()
+
+
+@pytest.mark.parametrize("name", ["numba", "pytest", "yaml", "opsmith"])
+def test_a_new_package_may_not_hide_one_that_it_needs(project, name):
+    assert "reserved" in project.run("init", name, "--opsmith", ROOT).errors
+
+
+def test_a_project_installs_if_generated_is_ignored_or_still_to_come(project):
+    def built(version):
+        (wheel,) = WheelBuilder(str(root)).build(directory=str(project.root), versions=[version])
+        with zipfile.ZipFile(wheel) as archive:
+            return {name: archive.read(name) for name in archive.namelist()}
+
+    root = project.root / "myops"
+    project.run("init", root, "--opsmith", ROOT)
+    (root / ".gitignore").write_text("generated/\n")
+    assert "myops/_ops/softclip.py" in built("standard")
+    (root / "generated").rename(root / "gone")
+    (path,) = [text for name, text in built("editable").items() if name.endswith(".pth")]
+    assert Path(path.decode().strip()) == root / "generated"
 
 
 def test_a_project_can_override_extend_and_add_templates(mine):
@@ -247,3 +277,17 @@ def test_an_example_must_fit_the_signature(project):
           examples: [{args: {x: [1, 2]}, out: 3}]
     """)
     assert "ops.yaml:7:21: the example does not fit (3)->()" in project.gen().errors
+
+
+def test_an_ascii_locale_gives_the_same_package(mine):
+    (mine.root / "specs/ops.yaml").rename("specs/größe.yaml")
+    mine.gen("--out", "wanted")
+    run(COMMAND, "gen", LC_ALL="C", PYTHONUTF8=0, PYTHONCOERCECLOCALE=0)
+    assert mine.files() == mine.files(mine.root / "wanted")
+
+
+@pytest.mark.parametrize("command", ["", "init", "gen", "list", "show", "bench", "warm"])
+def test_each_command_has_help(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([*command.split(), "--help"])
+    assert capsys.readouterr().out.startswith(f"usage: opsmith {command}")

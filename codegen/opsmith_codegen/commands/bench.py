@@ -72,7 +72,7 @@ def _rows(
             attrs = inference.check(schema, call.inputs, list(call.attrs.values())).attrs
             try:
                 theirs = _seconds(partial(scope["_"], *call.inputs, *attrs.values()))
-            except (MemoryError, ValueError, TypeError):  # It was written for small float64 arrays.
+            except Exception:  # It is the user's code, written for small float64 arrays.
                 theirs = None
         shapes = [f"{a.dtype}{list(a.shape)}" for _, a in given.each(schema, call.inputs)]
         yield {

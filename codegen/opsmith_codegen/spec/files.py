@@ -1,5 +1,6 @@
 """From spec files to declarations."""
 
+import os
 import typing
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -58,6 +59,8 @@ def read(specs: Path, problems: list[Problem]) -> list[Declaration]:
     library: dict[str, Declaration] = {}
     for path in spec_paths(specs):
         name = path.relative_to(specs).as_posix() if specs.is_dir() else path.name
+        # The name goes into generated files, which must not depend on the locale.
+        name = os.fsencode(name).decode(errors="replace")
         try:
             trees = documents(_source(path, name), problems)
         except SpecError as error:
