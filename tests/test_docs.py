@@ -14,6 +14,7 @@ from opsmith_codegen.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = sorted(ROOT.glob("examples/*/README.md"))
 
 
 def blocks(page, language):
@@ -22,24 +23,32 @@ def blocks(page, language):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "pycon")], ids=lambda p: p.name)
 def test_a_pages_examples_work(page, tmp_path):
-    specs = shutil.copytree(ROOT / "specs", tmp_path / "specs")
+    # A page that starts a project of its own adds its ops to that, and any other to ours.
+    started = re.search(r"^opsmith init (\w+)$", "".join(blocks(page, "sh")), re.MULTILINE)
+    package, specs = started[1] if started else "opsmith", tmp_path / "specs"
+    if started:
+        assert main(["init", str(tmp_path), "--package", package, "--opsmith", str(ROOT)]) == 0
+    else:
+        shutil.copytree(ROOT / "specs", specs)
     (specs / "page.yaml").write_text("\n".join(blocks(page, "yaml")))
-    assert main(["gen", "--specs", str(specs), "--out", str(tmp_path), "--package", "opsmith"]) == 0
-    session = tmp_path / "test_session.txt"
+    out = tmp_path / "generated"
+    assert main(["gen", "--specs", str(specs), "--out", str(out), "--package", package]) == 0
+    session = out / "test_session.txt"
     session.write_text("\n".join([">>> import numpy as np, opsmith\n", *blocks(page, "pycon")]))
     own = [f"tests/test_{d.op.name}.py" for d in checks.load(specs) if d.source == "page.yaml"]
     chosen = "session or (cpu and (float32 or example))"
+    path = os.pathsep.join(filter(None, [str(out), os.environ.get("PYTHONPATH")]))
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-k", chosen, session.name, *own],
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        cwd=out,
+        env=os.environ | {"PYTHONPATH": path},
         capture_output=True,
         text=True,
     )
     assert result.returncode == 0, result.stdout
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *EXAMPLES], ids=lambda page: page.name)
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\(([\w./][^)#]*)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
