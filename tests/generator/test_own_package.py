@@ -88,7 +88,8 @@ def test_from_a_wheel_to_a_wheel_of_ones_own(home):
 
 def test_a_project_needs_the_commit_that_started_it(home, git_url):
     url, commit = git_url
-    assert started(url, home / "myops") == [f"opsmith @ {url}@{commit}"]
+    with_host = url.replace(":///", "://localhost/")
+    assert started(url, home / "myops") == [f"opsmith @ {with_host}@{commit}"]
 
 
 @pytest.mark.slow

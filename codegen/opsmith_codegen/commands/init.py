@@ -68,7 +68,8 @@ def _own_source() -> str:
 
 def _as_url(source: str) -> str:
     if "://" in source:
-        return source.replace(" ", "%20")
+        # The pip that comes with Python 3.11 refuses a requirement whose git URL has no host.
+        return source.replace(" ", "%20").replace("+file:///", "+file://localhost/")
     if not Path(source).exists():
         raise UsageError(f"{source} is neither a URL, nor a wheel or a folder that exists")
     return Path(source).resolve().as_uri()
