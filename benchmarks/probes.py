@@ -35,7 +35,7 @@ def extra_memory(case: Case) -> float:
 def _shortened(arg: object) -> object:
     if isinstance(arg, Array) and len(arg.shape) == 2:
         return replace(arg, shape=(256, 256))
-    return replace(arg, shape=(256,)) if isinstance(arg, Array) else arg
+    return replace(arg, shape=(256 * 256,)) if isinstance(arg, Array) else arg
 
 
 def _status(field: str) -> int:
