@@ -83,13 +83,13 @@ def check_primitive(name, result, operands):
     else:
         expected = function(*(each.astype("float64") for each in operands)).astype(dtype)
         ulps = 1 if dtype.name in HALVES else 8
-        np.testing.assert_allclose(
-            result.get().astype("float64"),
-            expected.astype("float64"),
-            rtol=ulps * float(finfo(dtype).eps),
-            atol=ulps * float(finfo(dtype).smallest_subnormal),
-            err_msg=name,
-        )
+        if name == "ndtr" and dtype.name not in HALVES:
+            # Its documented bound. Past 40 the result is exactly 0 or 1.
+            ulps += np.fmin(abs(operands[0].astype("float64")), 40) ** 2
+        actual, expected = result.get().astype("float64"), expected.astype("float64")
+        rtol, atol = ulps * float(finfo(dtype).eps), ulps * float(finfo(dtype).smallest_subnormal)
+        close = np.isclose(actual, expected, rtol, atol, equal_nan=True)
+        assert close.all(), (name, actual[~close], expected[~close])
 
 
 def converted(x, dtype):
