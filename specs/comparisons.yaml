@@ -11,9 +11,11 @@ defaults:
         With -1 their last dimensions line up, as in NumPy.
   align: axis
   dtypes: [bool, integer, floating]
+  compile: large
 
 ops:
   - name: less_than
+    aliases: [less]
     doc: Whether each `x` is less than its `y`.
     formula: x < y
     reference: np.less(x, y)
@@ -32,6 +34,7 @@ ops:
       - {args: {x: [1, 2, 3], y: 2}, out: [true, true, false]}
 
   - name: greater_than
+    aliases: [greater]
     doc: Whether each `x` is greater than its `y`.
     formula: x > y
     reference: np.greater(x, y)
@@ -68,6 +71,7 @@ ops:
       Nothing is broadcast, and NaN equals nothing.
     attrs: {}
     align: null
+    compile: always
     dtypes: [all]
     promote: none
     infer_meta: Meta((), "bool")

@@ -63,7 +63,7 @@ ops:
         min: 0
         doc: The size that the axis must have. `infer` needs it if that size is not known.
     outputs:
-      slices: {list: true}
+      slices: {tuple: true}
     infer_meta: |
       size = x.shape[axis]
       if num is None and not known(size):
@@ -87,20 +87,28 @@ ops:
     inputs:
       xs: {list: true}
     attrs:
-      axis: {type: axis, default: 0}
+      axis: {type: axis, default: 0, nullable: true, doc: With None the arrays are flattened.}
     infer_meta: |
+      if axis is None:
+          xs, axis = [Meta((x.size,), x.dtype) for x in xs], 0
       whole = agreed(xs, apart_from=axis)
       sizes = [x.shape[axis] for x in xs]
       return resized(whole, axis, sum(sizes[1:], sizes[0]))
     setup: from opsmith_runtime.blocks import join
-    body: join(xs, axis, meta)
+    body: join([x.reshape(-1) for x in xs], 0, meta) if axis is None else join(xs, axis, meta)
     backward:
-      xs: ops.split(dout, [x.shape[axis] for x in xs], axis)
+      xs: |
+        if axis is not None:
+            return ops.split(dout, [x.shape[axis] for x in xs], axis)
+        pieces = ops.split(dout, [x.size for x in xs])
+        return [piece.reshape(x.shape) for piece, x in zip(pieces, xs, strict=True)]
     reference: np.concatenate(xs, axis)
     examples:
       - {args: {xs: [[1, 2], [3]]}, out: [1, 2, 3]}
       - {args: {xs: [[[1], [4]], [[2, 3], [5, 6]]], axis: 1}, out: [[1, 2, 3], [4, 5, 6]]}
+      - {args: {xs: [[[1, 2]], [3]], axis: null}, out: [1, 2, 3]}
       - {args: {xs: [[[1, 2]], [[3]]]}, raises: ShapeError}
+    bench: [{xs: [[n, n], [n, n]]}, {xs: [[n, n], [n, n]], axis: 1}]
 
   - name: stack
     doc: Joins arrays of one shape along a new axis.

@@ -6,6 +6,8 @@ defaults:
     axis: &axis {type: axes, default: null, doc: The axis or axes to reduce. By default all.}
     keepdims: &keepdims {type: bool, default: false, doc: "Whether they stay, with size 1."}
   reduce: axis
+  compile: large
+  bench: [{x: [n, n]}, {x: [n, n], axis: 0}, {x: [n, n], axis: 1}]
 
 ops:
   - name: sum
@@ -122,10 +124,19 @@ ops:
     examples:
       - {args: {x: [[1, 1], [0, 1]], axis: 1}, out: [true, false]}
 
+  - name: count_nonzero
+    doc: How many elements are other than 0.
+    dtypes: [all]
+    formula: sum(astype(x, "bool"))
+    reference: np.count_nonzero(x, axis, keepdims=keepdims)
+    examples:
+      - {args: {x: [[0, 3], [1, 2]], axis: 1}, out: [1, 2]}
+
   - name: logsumexp
     doc: "`log(sum(exp(x)))`, without overflow. That of no elements is -inf."
     dtypes: [floating]
     promote: floating
+    compile: always
     formula: |
       top = max(x, initial=-inf)
       shift = where(isfinite(top), top, 0)

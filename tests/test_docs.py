@@ -35,7 +35,11 @@ def test_a_pages_examples_work(page, tmp_path):
     assert main(["gen", "--specs", str(specs), "--out", str(out), "--package", package]) == 0
     session = out / "test_session.txt"
     session.write_text("\n".join([">>> import numpy as np, opsmith\n", *blocks(page, "pycon")]))
-    own = [f"tests/test_{d.op.name}.py" for d in checks.load(specs) if d.source == "page.yaml"]
+    own = [
+        f"tests/test_{d.op.name}.py"
+        for d in checks.load(specs).declarations
+        if d.source == "page.yaml"
+    ]
     chosen = "session or (cpu and (float32 or example))"
     path = os.pathsep.join(filter(None, [str(out), os.environ.get("PYTHONPATH")]))
     result = subprocess.run(

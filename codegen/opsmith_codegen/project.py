@@ -15,11 +15,12 @@ from opsmith_codegen.spec.declarations import Declaration
 class Project:
     def __init__(self, arguments: Namespace) -> None:
         self.settings = settings.resolve(arguments)
-        self.declarations = checks.load(self.settings.specs)
+        self.specs = checks.load(self.settings.specs)
+        self.declarations = self.specs.declarations
 
     @cached_property
     def files(self) -> dict[str, str]:
-        return outputs.render(self.settings.package, self.declarations, self.settings.templates)
+        return outputs.render(self.settings.package, self.specs, self.settings.templates)
 
     def chosen(self, names: Sequence[str]) -> list[Declaration]:
         """The ops with some names or aliases, or with none, all."""

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -12,20 +12,18 @@ from opsmith_codegen.spec.declarations import Declaration
 from opsmith_runtime import OpError, dtypes, signatures
 from opsmith_runtime.dispatch import destinations
 from opsmith_runtime.dispatch import inputs as given
-from opsmith_runtime.schema import Schema
+from opsmith_runtime.schema import Input, Schema
 from opsmith_runtime.testing import calls
 from opsmith_runtime.testing.calls import Call
 from opsmith_runtime.testing.examples import Example
 
 _LARGE = 1 << 20
-
-
-def keywords(schema: Schema, call: Call) -> dict[str, Any]:
-    return {spec.name: v for spec, v in zip(schema.inputs, call.inputs, strict=True)} | call.attrs
+# What `n` stands for in `bench`.
+_SIZES = (8, 1024)
 
 
 def typical(package: ModuleType, declaration: Declaration, dtype: str) -> list[Call]:
-    """A small call that the op takes and, if one can be found, a large one."""
+    """A small call that the op takes and, if one can be found, a large one; or the spec's own."""
     name = declaration.op.name
     schema: Schema = package.registry.ops[name]
     examples = [Example(each.args, each.out, each.raises) for each in declaration.op.examples]
@@ -33,16 +31,40 @@ def typical(package: ModuleType, declaration: Declaration, dtype: str) -> list[C
     def works(call: Call) -> bool:
         try:
             with warnings.catch_warnings(action="ignore"):
-                results = destinations.arrays(getattr(package, name)(**keywords(schema, call)))
+                results = destinations.arrays(
+                    calls.bound(getattr(package, name), schema, *call[:2])()
+                )
         except OpError:
             return False
         return bool(schema.inputs) or all(dtypes.name_of(r.dtype) == dtype for r in results)
 
+    if declaration.op.bench:
+        return [_written(schema, c, n, dtype) for c in declaration.op.bench for n in _SIZES]
     drawn = (call for call in calls.drawn(schema, examples, dtype) if not call.is_edge)
     small = next(filter(works, drawn), None)
     if small is None or not schema.inputs:
         return [small] if small else []
     return [small, *filter(None, [next(filter(works, _enlarged(schema, small)), None)])]
+
+
+def _written(schema: Schema, written: Mapping[str, Any], n: int, dtype: str) -> Call:
+    random = np.random.default_rng(0)
+
+    def sized(value: Any) -> Any:
+        return tuple(map(sized, value)) if isinstance(value, list) else n if value == "n" else value
+
+    def array(spec: Input, shape: Any) -> Any:
+        if not isinstance(shape, tuple):
+            return shape
+        is_index = spec.domain is None and "int64" in (spec.dtypes or ())
+        spec = spec._replace(domain=(0, n - 1), dtypes=("int64",)) if is_index else spec
+        return calls.draw(random, spec, shape, dtype, np.zeros(0))
+
+    inputs = given.mapped(schema, [sized(written.get(spec.name)) for spec in schema.inputs], array)
+    attrs = {
+        a.name: dtype if a.types == ("dtype",) and not inputs else a.default for a in schema.attrs
+    }
+    return Call(inputs, attrs | {name: sized(v) for name, v in written.items() if name in attrs})
 
 
 def _enlarged(schema: Schema, call: Call) -> Iterator[Call]:

@@ -2,6 +2,7 @@
 # Do not edit: change the specs and run `opsmith gen`.
 # isort: skip_file
 from opsmith_runtime import AttrError
+from opsmith_runtime import AxisError
 from opsmith_runtime import DTypeError
 from opsmith_runtime import DeviceError
 from opsmith_runtime import GradientError
@@ -18,54 +19,194 @@ from opsmith_runtime.devices import to_device
 from . import infer
 from . import registry
 from . import vjp
+from opsmith_runtime.array_api import __array_api_version__
+from opsmith_runtime.array_api import __array_namespace_info__
+from opsmith_runtime.array_api import e
+from opsmith_runtime.array_api import inf
+from opsmith_runtime.array_api import nan
+from opsmith_runtime.array_api import newaxis
+from opsmith_runtime.array_api import pi
+from opsmith_runtime.array_api import bool
+from opsmith_runtime.array_api import int8
+from opsmith_runtime.array_api import int16
+from opsmith_runtime.array_api import int32
+from opsmith_runtime.array_api import int64
+from opsmith_runtime.array_api import uint8
+from opsmith_runtime.array_api import uint16
+from opsmith_runtime.array_api import uint32
+from opsmith_runtime.array_api import uint64
+from opsmith_runtime.array_api import float16
+from opsmith_runtime.array_api import float32
+from opsmith_runtime.array_api import float64
+from opsmith_runtime.array_api import complex64
+from opsmith_runtime.array_api import complex128
+from opsmith_runtime.array_api import asarray
+from opsmith_runtime.array_api import from_dlpack
+from opsmith_runtime.array_api import broadcast_shapes
+from opsmith_runtime.array_api import can_cast
+from opsmith_runtime.array_api import finfo
+from opsmith_runtime.array_api import iinfo
+from opsmith_runtime.array_api import isdtype
+from opsmith_runtime.array_api import result_type
+from ._ops.abs import abs
+from ._ops.acos import acos
+from ._ops.acosh import acosh
 from ._ops.adamw_step import adamw_step
+from ._ops.add import add
 from ._ops.add_rms_norm import add_rms_norm
 from ._ops.all import all
 from ._ops.any import any
 from ._ops.arange import arange
+from ._ops.argmax import argmax
+from ._ops.argmin import argmin
+from ._ops.argsort import argsort
+from ._ops.asin import asin
+from ._ops.asinh import asinh
+from ._ops.astype import astype
+from ._ops.atan import atan
+from ._ops.atan2 import atan2
+from ._ops.atanh import atanh
+from ._ops.bitwise_and import bitwise_and
+from ._ops.bitwise_invert import bitwise_invert
+from ._ops.bitwise_left_shift import bitwise_left_shift
+from ._ops.bitwise_or import bitwise_or
+from ._ops.bitwise_right_shift import bitwise_right_shift
+from ._ops.bitwise_xor import bitwise_xor
+from ._ops.broadcast_arrays import broadcast_arrays
+from ._ops.broadcast_to import broadcast_to
+from ._ops.ceil import ceil
+from ._ops.clip import clip
 from ._ops.concat import concat
+from ._ops.conj import conj
+from ._ops.copysign import copysign
+from ._ops.cos import cos
+from ._ops.cosh import cosh
 from ._ops.cosine_similarity import cosine_similarity
+from ._ops.count_nonzero import count_nonzero
+from ._ops.cumulative_prod import cumulative_prod
+from ._ops.cumulative_sum import cumulative_sum
 from ._ops.dequantize import dequantize
+from ._ops.diff import diff
+from ._ops.divide import divide
+from ._ops.empty import empty
+from ._ops.empty_like import empty_like
 from ._ops.equal import equal
 from ._ops.equal_all import equal_all
 from ._ops.erf import erf
+from ._ops.exp import exp
+from ._ops.expand_dims import expand_dims
+from ._ops.expm1 import expm1
+from ._ops.eye import eye
+from ._ops.flip import flip
+from ._ops.floor import floor
+from ._ops.floor_divide import floor_divide
+from ._ops.full import full
+from ._ops.full_like import full_like
 from ._ops.geglu import geglu
 from ._ops.gelu import gelu
+from ._ops.greater_than import greater_than as greater
 from ._ops.greater_equal import greater_equal
 from ._ops.greater_than import greater_than
+from ._ops.hypot import hypot
+from ._ops.imag import imag
+from ._ops.isfinite import isfinite
+from ._ops.isin import isin
+from ._ops.isinf import isinf
+from ._ops.isnan import isnan
 from ._ops.layer_norm import layer_norm
+from ._ops.less_than import less_than as less
 from ._ops.less_equal import less_equal
 from ._ops.less_than import less_than
+from ._ops.linspace import linspace
+from ._ops.log import log
+from ._ops.log10 import log10
+from ._ops.log1p import log1p
+from ._ops.log2 import log2
 from ._ops.log_softmax import log_softmax
+from ._ops.logaddexp import logaddexp
+from ._ops.logical_and import logical_and
+from ._ops.logical_not import logical_not
+from ._ops.logical_or import logical_or
+from ._ops.logical_xor import logical_xor
 from ._ops.logsumexp import logsumexp
 from ._ops.masked_softmax import masked_softmax
+from ._ops.matmul import matmul
+from ._ops.matrix_transpose import matrix_transpose
 from ._ops.max import max
+from ._ops.maximum import maximum
 from ._ops.mean import mean
+from ._ops.meshgrid import meshgrid
 from ._ops.min import min
+from ._ops.minimum import minimum
+from ._ops.moveaxis import moveaxis
+from ._ops.multiply import multiply
+from ._ops.negative import negative
+from ._ops.nextafter import nextafter
+from ._ops.nonzero import nonzero
 from ._ops.not_equal import not_equal
+from ._ops.ones import ones
+from ._ops.ones_like import ones_like
+from ._ops.permute_dims import permute_dims
+from ._ops.positive import positive
+from ._ops.pow import pow
 from ._ops.prod import prod
 from ._ops.quantize import quantize
 from ._ops.arange import arange as range
+from ._ops.real import real
+from ._ops.reciprocal import reciprocal
 from ._ops.relu import relu
+from ._ops.remainder import remainder
+from ._ops.repeat import repeat
+from ._ops.reshape import reshape
 from ._ops.rms_norm import rms_norm
+from ._ops.roll import roll
+from ._ops.round import round
+from ._ops.searchsorted import searchsorted
 from ._ops.sigmoid import sigmoid
+from ._ops.sign import sign
+from ._ops.signbit import signbit
 from ._ops.silu import silu
+from ._ops.sin import sin
+from ._ops.sinh import sinh
 from ._ops.softmax import softmax
 from ._ops.softplus import softplus
+from ._ops.sort import sort
 from ._ops.split import split
+from ._ops.sqrt import sqrt
+from ._ops.square import square
+from ._ops.squeeze import squeeze
 from ._ops.stack import stack
 from ._ops.std import std
 from ._ops.strings_empty import strings_empty
 from ._ops.strings_empty_like import strings_empty_like
 from ._ops.strings_lower import strings_lower
 from ._ops.strings_upper import strings_upper
+from ._ops.subtract import subtract
 from ._ops.sum import sum
 from ._ops.swiglu import swiglu
+from ._ops.take import take
+from ._ops.take_along_axis import take_along_axis
+from ._ops.tan import tan
+from ._ops.tanh import tanh
+from ._ops.tensordot import tensordot
+from ._ops.tile import tile
+from ._ops.tril import tril
+from ._ops.triu import triu
+from ._ops.trunc import trunc
+from ._ops.unique_all import unique_all
+from ._ops.unique_counts import unique_counts
+from ._ops.unique_inverse import unique_inverse
+from ._ops.unique_values import unique_values
 from ._ops.unstack import unstack
 from ._ops.var import var
+from ._ops.vecdot import vecdot
+from ._ops.where import where
+from ._ops.zeros import zeros
+from ._ops.zeros_like import zeros_like
 
 __all__ = [
     "AttrError",
+    "AxisError",
     "DTypeError",
     "DeviceError",
     "FallbackWarning",
@@ -76,55 +217,194 @@ __all__ = [
     "OpError",
     "ShapeError",
     "StringArray",
+    "__array_api_version__",
+    "__array_namespace_info__",
+    "abs",
+    "acos",
+    "acosh",
     "adamw_step",
+    "add",
     "add_rms_norm",
     "all",
     "any",
     "arange",
+    "argmax",
+    "argmin",
+    "argsort",
+    "asarray",
+    "asin",
+    "asinh",
+    "astype",
+    "atan",
+    "atan2",
+    "atanh",
+    "bitwise_and",
+    "bitwise_invert",
+    "bitwise_left_shift",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
+    "bool",
+    "broadcast_arrays",
+    "broadcast_shapes",
+    "broadcast_to",
+    "can_cast",
+    "ceil",
+    "clip",
+    "complex64",
+    "complex128",
     "concat",
+    "conj",
+    "copysign",
+    "cos",
+    "cosh",
     "cosine_similarity",
+    "count_nonzero",
+    "cumulative_prod",
+    "cumulative_sum",
     "dequantize",
+    "diff",
+    "divide",
+    "e",
+    "empty",
+    "empty_like",
     "equal",
     "equal_all",
     "erf",
+    "exp",
+    "expand_dims",
+    "expm1",
+    "eye",
+    "finfo",
+    "flip",
+    "float16",
+    "float32",
+    "float64",
+    "floor",
+    "floor_divide",
+    "from_dlpack",
+    "full",
+    "full_like",
     "geglu",
     "gelu",
     "get_num_threads",
+    "greater",
     "greater_equal",
     "greater_than",
+    "hypot",
+    "iinfo",
+    "imag",
+    "inf",
     "infer",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "isdtype",
+    "isfinite",
+    "isin",
+    "isinf",
+    "isnan",
     "layer_norm",
+    "less",
     "less_equal",
     "less_than",
+    "linspace",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
     "log_softmax",
+    "logaddexp",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
     "logsumexp",
     "masked_softmax",
+    "matmul",
+    "matrix_transpose",
     "max",
+    "maximum",
     "mean",
+    "meshgrid",
     "min",
+    "minimum",
+    "moveaxis",
+    "multiply",
+    "nan",
+    "negative",
+    "newaxis",
+    "nextafter",
+    "nonzero",
     "not_equal",
+    "ones",
+    "ones_like",
+    "permute_dims",
+    "pi",
+    "positive",
+    "pow",
     "prod",
     "quantize",
     "range",
+    "real",
+    "reciprocal",
     "registry",
     "relu",
+    "remainder",
+    "repeat",
+    "reshape",
+    "result_type",
     "rms_norm",
+    "roll",
+    "round",
+    "searchsorted",
     "set_num_threads",
     "sigmoid",
+    "sign",
+    "signbit",
     "silu",
+    "sin",
+    "sinh",
     "softmax",
     "softplus",
+    "sort",
     "split",
+    "sqrt",
+    "square",
+    "squeeze",
     "stack",
     "std",
     "strings_empty",
     "strings_empty_like",
     "strings_lower",
     "strings_upper",
+    "subtract",
     "sum",
     "swiglu",
+    "take",
+    "take_along_axis",
+    "tan",
+    "tanh",
+    "tensordot",
+    "tile",
     "to_device",
+    "tril",
+    "triu",
+    "trunc",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
     "unstack",
     "var",
+    "vecdot",
     "vjp",
+    "where",
+    "zeros",
+    "zeros_like",
 ]

@@ -19,6 +19,7 @@ suite = Suite(
             {"xs": [[[1], [4]], [[2, 3], [5, 6]]], "axis": 1},
             out=[[1, 2, 3], [4, 5, 6]],
         ),
+        Example({"xs": [[[1, 2]], [3]], "axis": None}, out=[1, 2, 3]),
         Example({"xs": [[[1, 2]], [[3]]]}, raises="ShapeError"),
     ],
     reference,

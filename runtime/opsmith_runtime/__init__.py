@@ -2,6 +2,7 @@
 
 from opsmith_runtime.errors import (
     AttrError,
+    AxisError,
     DeviceError,
     DTypeError,
     FallbackWarning,
@@ -15,6 +16,7 @@ from opsmith_runtime.exports import export_lazily
 __all__ = [
     "INTERFACE",
     "AttrError",
+    "AxisError",
     "DTypeError",
     "DeviceError",
     "FallbackWarning",
@@ -27,7 +29,7 @@ __all__ = [
 ]
 
 # Raised whenever generated code must change to work with this runtime.
-INTERFACE = 1
+INTERFACE = 2
 
 
 def require_interface(package: str, version: int) -> None:

@@ -6,18 +6,11 @@ import numpy as np
 
 from opsmith_runtime import backends
 from opsmith_runtime.dispatch.inputs import as_array
-from opsmith_runtime.errors import OpError
+from opsmith_runtime.errors import blaming
 
 
-def to_device(x: Any, device: str) -> Any:
+@blaming
+def to_device(x: Any, device: Any) -> Any:
     """`x` as an array on `device`, such as "cpu" or "gpu". One that is there is not copied."""
-    try:
-        destination = backends.named(device)
-        array = as_array("x", x)
-        source = backends.owner(array)
-        if source is destination:
-            return array
-        return destination.from_host(np.asarray(array) if source is None else source.to_host(array))
-    except OpError as error:
-        error.blame("to_device")
-        raise
+    place, array = backends.device(device), as_array("x", x)
+    return backends.moved(array if backends.owner(array) else np.asarray(array), *place)

@@ -1,19 +1,42 @@
 """Named infer rules, which are in scope in every `infer_meta`."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from opsmith_runtime import dtypes
-from opsmith_runtime.errors import ShapeError
+from opsmith_runtime.errors import AttrError, AxisError, ShapeError
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.unknowns import Unknown
 
-__all__ = ["agreed", "broadcast", "known", "reduced", "resized", "result_type", "same"]
+__all__ = [
+    "agreed",
+    "broadcast",
+    "checked_axes",
+    "holding",
+    "known",
+    "reduced",
+    "resized",
+    "result_type",
+    "same",
+]
 
 
 def known(size: Any) -> bool:
     """Whether a dimension is a number."""
     return isinstance(size, int)
+
+
+def checked_axes(axes: int | Sequence[int], rank: int, name: str = "axis") -> tuple[int, ...]:
+    """One axis or several, all different and within a rank, made non-negative."""
+    given = (axes,) if isinstance(axes, int) else tuple(axes)
+    for axis in given:
+        if not -rank <= axis < rank:
+            raise AxisError(f"{name} {axis} is out of range for {rank} dimension(s)")
+    inside = tuple(axis % rank for axis in given)
+    if len(set(inside)) < len(inside):
+        raise AttrError(f"{name} {given} names an axis twice")
+    return inside
 
 
 def same(x: Meta, dtype: Any = None) -> Meta:
@@ -38,6 +61,22 @@ def reduced(
     axes = {each % x.ndim for each in listed}
     shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes]
     return Meta(shape, x.dtype if dtype is None else dtype)
+
+
+def holding(shape: Iterable[Any], value: Any, dtype: Any) -> Meta:
+    """A meta whose dtype must hold a number: exactly, unless it is a floating or a complex one."""
+    meta, number = Meta(shape, dtype), value.item() if hasattr(value, "item") else value
+    name = dtypes.name_of(meta.dtype)
+    kind = dtypes.KIND[name]
+    if isinstance(number, complex):
+        fits = kind in "bcT"
+    elif kind in "iu":
+        fits = number % 1 == 0 and dtypes.fits(number, name)
+    else:
+        fits = isinstance(number, float) or abs(number) <= sys.float_info.max
+    if not fits:
+        raise AttrError(f"{name} cannot hold the value {number!s:.40}")
+    return meta
 
 
 def result_type(*values: Any) -> Any:

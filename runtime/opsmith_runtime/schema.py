@@ -20,13 +20,18 @@ _FORMULA_ATTR_TYPES = {"bool", "int", "float", "scalar", "str", "dtype"}
 
 
 class Input(NamedTuple):
-    """An array argument. One with `dtypes` of its own takes no part in promotion."""
+    """An array argument. One with `dtypes` of its own takes no part in promotion.
+
+    A `variadic` one is a list, given as `*name`. If it is a `number`, a Python number stays one.
+    """
 
     name: str
     list: bool = False
     optional: bool = False
     dtypes: tuple[str, ...] | None = None
     domain: tuple[float, float] | None = None
+    variadic: bool = False
+    number: bool = False
 
 
 class Attr(NamedTuple):
@@ -39,6 +44,11 @@ class Attr(NamedTuple):
     max: float | None = None
     choices: tuple[Any, ...] | None = None
     new_axes: int = 0
+    nullable: bool = False
+
+    @property
+    def takes_none(self) -> bool:
+        return self.nullable or self.default is None
 
     @property
     def in_formulas(self) -> bool:
@@ -50,6 +60,10 @@ class Output(NamedTuple):
     list: bool = False
     view_of: str | None = None
     dtype: str | None = None
+    # A list that comes back as a tuple.
+    as_tuple: bool = False
+    # Whether its elements are whatever the memory held.
+    unset: bool = False
 
 
 class Formula(NamedTuple):
@@ -102,6 +116,8 @@ class Schema(NamedTuple):
     has_gradient: bool = False
     # The module whose `_infer_meta` is the op's rule.
     rule: str | None = None
+    # With "large", small inputs on the CPU get the formula's plain form.
+    compile: str = "always"
 
     def parameters(self) -> list[str]:
         return [spec.name for spec in self.inputs] + [spec.name for spec in self.attrs]

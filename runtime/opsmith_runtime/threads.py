@@ -4,6 +4,8 @@ import ctypes
 import operator
 import os
 
+from opsmith_runtime import environment
+
 MAX_THREADS = 256
 
 
@@ -20,13 +22,9 @@ def get_num_threads() -> int:
 
 
 def _initial() -> int:
-    setting = os.environ.get("OPSMITH_NUM_THREADS", "").strip()
-    if not setting:
-        affinity = getattr(os, "sched_getaffinity", None)
-        return min(len(affinity(0)) if affinity else os.cpu_count() or 1, MAX_THREADS)
-    if not setting.isdecimal() or not 1 <= int(setting) <= MAX_THREADS:
-        raise ValueError(f"OPSMITH_NUM_THREADS must be from 1 to {MAX_THREADS}, not {setting!r}")
-    return int(setting)
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return environment.whole_number("OPSMITH_NUM_THREADS", min(cores, MAX_THREADS), 1, MAX_THREADS)
 
 
 # Native code reads this word.

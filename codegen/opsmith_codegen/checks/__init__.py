@@ -5,15 +5,16 @@ from pathlib import Path
 from opsmith_codegen.checks import calls, code, dimensions, examples, formulas, keys, names
 from opsmith_codegen.problems import Problem, SpecError, UsageError
 from opsmith_codegen.spec import files
-from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.declarations import Specs
 
 
-def load(specs: Path) -> list[Declaration]:
+def load(specs: Path) -> Specs:
     """The checked ops of a spec file or folder, by name. Raises SpecError with every problem."""
     problems: list[Problem] = []
-    declarations = files.read(specs, problems)
+    declarations, exports = files.read(specs, problems)
     all_were_read = not problems
     problems += names.across(declarations)
+    problems += names.check_exports(exports, declarations)
     # Code is checked against the op's names and types, so those must be sound first.
     sound = set()
     for declaration in declarations:
@@ -33,4 +34,4 @@ def load(specs: Path) -> list[Declaration]:
         raise SpecError(problems)
     if not declarations:
         raise UsageError(f"there is no op in {specs}")
-    return sorted(declarations, key=lambda declaration: declaration.op.name)
+    return Specs(sorted(declarations, key=lambda declaration: declaration.op.name), exports)

@@ -42,14 +42,16 @@ def _signature(declaration: Declaration, text: str) -> Iterator[str]:
         if len(cores) != len(specs := getattr(op, group)):
             yield f"the signature has {len(cores)} {group}, and the op {len(specs)}"
             return
-        if any(spec.list for spec in specs.values()):
+        if any(spec.is_list for spec in specs.values()):
             yield f"a signature cannot describe a list among the {group}"
     if op.align is not None:
         yield "an op has `align` or a `signature`, not both"
     counts = {
         n
         for n, attr in op.attrs.items()
-        if attr.type == ("int",) and (attr.required or attr.default is not None)
+        if attr.type == ("int",)
+        and (attr.required or attr.default is not None)
+        and not attr.nullable
     }
     pairs = list(zip(op.inputs.values(), signature.inputs, strict=True))
     always = {size for spec, core in pairs if not spec.optional for size in core} | counts

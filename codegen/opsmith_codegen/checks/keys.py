@@ -11,6 +11,10 @@ from opsmith_runtime.dispatch.attrs import convert
 from opsmith_runtime.schema import MAX_OPERANDS
 
 _ORDERED = {"int", "float", "axis", "axes", "scalar", "int_array", "float_array"}
+_BODY_OPTIONS = [
+    *(("inputs", option) for option in ("list", "variadic", "number")),
+    *(("outputs", option) for option in ("list", "tuple", "view_of", "unset")),
+]
 
 
 def check(declaration: Declaration) -> Iterator[Problem]:
@@ -46,6 +50,8 @@ def _formula_keys(declaration: Declaration) -> Iterator[Problem]:
     op, tree = declaration.op, declaration.tree
     formulas = [kernel for kernel in declaration.kernels if kernel.formula]
     if not formulas:
+        if op.compile != "always":
+            yield declaration.problem("only a formula is compiled", "compile")
         return
     if all(spec.optional for spec in op.inputs.values()):
         yield declaration.problem("a formula needs an input that is not optional", "inputs")
@@ -58,7 +64,7 @@ def _formula_keys(declaration: Declaration) -> Iterator[Problem]:
     own += [("outputs", n, "dtype") for n, o in op.outputs.items() if o.dtype == "string"]
     for path in (*strings, *own):
         yield declaration.problem("a formula cannot work on strings; use a body", *path, "string")
-    for group, option in (("inputs", "list"), ("outputs", "list"), ("outputs", "view_of")):
+    for group, option in _BODY_OPTIONS:
         for name, spec in getattr(op, group).items():
             if getattr(spec, option):
                 yield Problem(tree.key(group, name, option), f"only a body can have `{option}`")
@@ -69,6 +75,14 @@ def _arrays(declaration: Declaration) -> Iterator[Problem]:
     for name, spec in op.inputs.items():
         if spec.domain and not -1e300 < spec.domain[0] <= spec.domain[1] < 1e300:
             yield declaration.problem("expected finite [low, high]", "inputs", name, "domain")
+        if spec.variadic and (
+            name != [*op.inputs][-1] or any(i.optional for i in op.inputs.values())
+        ):
+            message = "a variadic input is the last, and no input beside it is optional"
+            yield declaration.problem(message, "inputs", name, "variadic")
+        if spec.number and (spec.is_list or spec.dtype is None):
+            message = "an input that may be a `number` needs a `dtype` of its own, and is no list"
+            yield declaration.problem(message, "inputs", name, "number")
         if spec.dtype == ():
             yield declaration.problem("expected at least one dtype", "inputs", name, "dtype")
     for name, output in op.outputs.items():

@@ -3,13 +3,19 @@
 import keyword
 import re
 from collections.abc import Iterator, Sequence
+from types import ModuleType
 
 from opsmith_codegen.problems import Position, Problem
 from opsmith_codegen.scopes import PACKAGE_EXPORTS
-from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.declarations import Declaration, Export
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,99}")
 _TAKEN_IN_PACKAGE = {*PACKAGE_EXPORTS, "torch", "xp"}
+_SPECIAL_NAME = re.compile(r"__[a-z][a-z0-9_]{0,99}__")
+_TAKEN_IN_MODULES = {
+    *dir(ModuleType("")),
+    *("__all__", "__builtins__", "__cached__", "__file__", "__getattr__", "__path__"),
+}
 _TAKEN_IN_CODE = {"xp", "np", "ops", "meta"}
 
 
@@ -56,3 +62,18 @@ def across(declarations: Sequence[Declaration]) -> Iterator[Problem]:
                 "is already declared" if other == name else f"differs only in case from {other!r}"
             )
             yield Problem(at, f"{name!r} {clash} at {where}")
+
+
+def check_exports(
+    exports: Sequence[Export], declarations: Sequence[Declaration]
+) -> Iterator[Problem]:
+    first = dict(pair for declaration in declarations for pair in _public_names(declaration))
+    for export in exports:
+        name = export.name
+        if _SPECIAL_NAME.fullmatch(name):
+            message = f"the name {name!r} is reserved" if name in _TAKEN_IN_MODULES else None
+        else:
+            message = flaw(name, _TAKEN_IN_PACKAGE)
+        if message or name in first:
+            yield Problem(export.at, message or f"{name!r} is already declared at {first[name]}")
+        first.setdefault(name, export.at)

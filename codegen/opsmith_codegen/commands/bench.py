@@ -1,5 +1,6 @@
 """`opsmith bench`"""
 
+import inspect
 import json
 import statistics
 import time
@@ -7,6 +8,7 @@ import timeit
 import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -19,10 +21,13 @@ from opsmith_codegen.project import Project
 from opsmith_codegen.spec.declarations import Declaration
 from opsmith_codegen.terminal import table, with_progress
 from opsmith_runtime import dtypes
-from opsmith_runtime.dispatch import inference
+from opsmith_runtime.dispatch import destinations, inference
 from opsmith_runtime.dispatch import inputs as given
+from opsmith_runtime.schema import Schema
+from opsmith_runtime.testing.calls import Call, bound
 
-_SECONDS = 0.1
+_LARGE = 1 << 16
+_SECONDS = 0.05
 _BATCH_SECONDS = 1e-3
 
 
@@ -63,25 +68,57 @@ def _rows(
     if not calls:
         nothing = dict.fromkeys(("seconds", "reference_seconds", "speedup"))
         yield {"op": name, "inputs": f"no {dtype} call on the cpu"} | nothing
-    for call in calls:
-        ours = _seconds(partial(getattr(package, name), **trials.keywords(schema, call)))
-        reference, theirs = declaration.snippet("reference"), None
-        if reference:
-            scope: dict[str, Any] = {"np": np}
-            exec(reference.function(declaration.parameters), scope)
-            attrs = inference.check(schema, call.inputs, list(call.attrs.values())).attrs
-            try:
-                theirs = _seconds(partial(scope["_"], *call.inputs, *attrs.values()))
-            except Exception:  # It is the user's code, written for small float64 arrays.
-                theirs = None
-        shapes = [f"{a.dtype}{list(a.shape)}" for _, a in given.each(schema, call.inputs)]
+    reference, scope = declaration.snippet("reference"), {"np": np}
+    if reference:
+        exec(reference.function(declaration.parameters), scope)
+    for layout, call in (pair for each in calls for pair in _layouts(schema, each)):
+        ours, theirs = _seconds(_as_typed(getattr(package, name), schema, call)), None
+        attrs = inference.check(schema, call.inputs, list(call.attrs.values())).attrs
+        # It is the user's code, written for small float64 arrays.
+        with suppress(Exception):
+            theirs = _seconds(partial(scope["_"], *call.inputs, *attrs.values()))
+        shapes = [
+            f"{a.dtype}{list(a.shape)}" if isinstance(a, np.ndarray) else str(a)
+            for _, a in given.each(schema, call.inputs)
+        ]
+        set_ones = [f"{a.name}={v}" for a in schema.attrs if (v := call.attrs[a.name]) != a.default]
         yield {
             "op": name,
-            "inputs": ", ".join(dict.fromkeys(shapes)) or dtype,
+            "inputs": ", ".join([*dict.fromkeys(shapes), *set_ones, *layout]) or dtype,
             "seconds": ours,
             "reference_seconds": theirs,
             "speedup": theirs and theirs / ours,
         }
+
+
+def _layouts(schema: Schema, call: Call) -> Iterator[tuple[list[str], Call]]:
+    """The call and, if it is large, the same on inputs that are not contiguous."""
+    yield [], call
+    large = [a for _, a in given.each(schema, call.inputs) if np.size(a) >= _LARGE]
+    for word, change in (("strided", _strided), ("transposed", np.asfortranarray)):
+        changed = {id(array): change(array) for array in large}
+        if not all(array.flags.c_contiguous for array in changed.values()):
+            inputs = destinations.nested(partial(_replaced, changed), call.inputs)
+            yield [word], call._replace(inputs=inputs)
+
+
+def _strided(array: Any) -> Any:
+    return np.repeat(array, 2, -1)[..., ::2]
+
+
+def _replaced(changed: dict[int, Any], value: Any) -> Any:
+    return changed.get(id(value), value)
+
+
+def _as_typed(function: Callable[..., Any], schema: Schema, call: Call) -> Callable[[], Any]:
+    """With arguments by position, as the reference gets them, wherever the op takes them so."""
+    if any(spec.variadic for spec in schema.inputs):
+        return bound(function, schema, call.inputs, call.attrs)
+    try:
+        inspect.signature(function).bind(*call.inputs, *call.attrs.values())
+    except TypeError:
+        return bound(function, schema, call.inputs, call.attrs)
+    return partial(function, *call.inputs, *call.attrs.values())
 
 
 def _seconds(call: Callable[[], Any]) -> float:
@@ -98,4 +135,4 @@ def _seconds(call: Callable[[], Any]) -> float:
 def _shown(seconds: float | None) -> str:
     if seconds is None:
         return "-"
-    return f"{seconds * 1e6:.1f} us" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
+    return f"{seconds * 1e6:.2f} us" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"

@@ -14,7 +14,7 @@ from opsmith_codegen.terminal import with_progress
 from opsmith_runtime import DeviceError, OpError, backends, dtypes
 from opsmith_runtime.backends.protocol import Backend
 from opsmith_runtime.dispatch import destinations, inference
-from opsmith_runtime.testing.calls import Call, with_device
+from opsmith_runtime.testing.calls import Call, bound, with_device
 
 
 def run(arguments: Namespace) -> int:
@@ -56,10 +56,10 @@ def _warm(package: ModuleType, declaration: Declaration, backend: Backend, dtype
         )
         try:
             if schema.has_gradient and dtype in dtypes.FLOATING:
-                result, pullback = getattr(package.vjp, name)(**trials.keywords(schema, call))
+                result, pullback = bound(getattr(package.vjp, name), schema, *call[:2])()
                 pullback(*inference.per_output(schema, result, name))
             else:
-                getattr(package, name)(**trials.keywords(schema, call))
+                bound(getattr(package, name), schema, *call[:2])()
         except OpError as error:
             raise UsageError(f"on {backend.name}, with {dtype}: {error}") from None
     return bool(found)

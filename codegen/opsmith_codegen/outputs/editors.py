@@ -1,16 +1,15 @@
 """Writes `docs/spec.schema.json`, with which a YAML editor completes and checks specs."""
 
 import json
-from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 from opsmith_codegen.outputs.rendering import Renderer
-from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.declarations import Specs
 from opsmith_codegen.spec.model import Op
 
 
-def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
+def render(renderer: Renderer, specs: Specs) -> None:
     renderer.add_text("docs/spec.schema.json", json.dumps(json_schema(), indent=1) + "\n")
 
 
@@ -31,8 +30,13 @@ def json_schema() -> dict[str, Any]:
                 "$ref": "#/definitions/Keys",
             },
             "ops": ops,
+            "exports": {
+                "description": "For each module written by hand, the names to offer from it.",
+                "type": "object",
+                "additionalProperties": {"type": ["array", "string"], "items": {"type": "string"}},
+            },
         },
-        "required": ["ops"],
+        "anyOf": [{"required": ["ops"]}, {"required": ["exports"]}],
         "additionalProperties": False,
     }
     return {

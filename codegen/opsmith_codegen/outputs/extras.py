@@ -1,14 +1,12 @@
 """Writes a file for each template that a project adds under `package/`, `tests/` or `docs/`."""
 
-from collections.abc import Sequence
-
 from opsmith_codegen.outputs.rendering import Renderer
 from opsmith_codegen.problems import UsageError
-from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.declarations import Specs
 
 
-def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
-    root, ops = renderer.own_templates, [declaration.op for declaration in declarations]
+def render(renderer: Renderer, specs: Specs) -> None:
+    root, ops = renderer.own_templates, [declaration.op for declaration in specs.declarations]
     for folder, destination in {
         "package": renderer.package,
         "tests": "tests",

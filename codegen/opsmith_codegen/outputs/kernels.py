@@ -7,14 +7,14 @@ from opsmith_codegen.outputs import python
 from opsmith_codegen.outputs.python import Call, Source
 from opsmith_codegen.outputs.rendering import Renderer
 from opsmith_codegen.scopes import ARRAY_LIBRARIES, BODY_SCOPE, RULE_SCOPE
-from opsmith_codegen.spec.declarations import BackendKernel, Declaration
+from opsmith_codegen.spec.declarations import BackendKernel, Declaration, Specs
 from opsmith_codegen.spec.snippets import Snippet, global_names
 
 # Snippets in their order, each with its text in a module.
 Code: TypeAlias = Sequence[tuple[str, Snippet]]
 
 
-def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
+def render(renderer: Renderer, specs: Specs) -> None:
     package = renderer.package
     for folder in ("_rules", "_kernels", *(f"_kernels/{name}" for name in ARRAY_LIBRARIES)):
         renderer.add_text(f"{package}/{folder}/__init__.py")
@@ -27,7 +27,7 @@ def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
         renderer.add(path, "functions.py.j2", declaration.source, **context)
         origins[module] = [declaration.source, *_pieces(renderer.files[path], code)]
 
-    for declaration in declarations:
+    for declaration in specs.declarations:
         name = declaration.op.name
         if rule := declaration.snippet("infer_meta"):
             functions = [("_infer_meta", declaration.parameters, rule)]

@@ -1,33 +1,33 @@
 """Writes the package's public modules, which load an op on its first use, and their stubs."""
 
 import re
-from collections.abc import Sequence
 
 from opsmith_codegen.outputs import python
 from opsmith_codegen.outputs.rendering import Renderer
 from opsmith_codegen.scopes import PACKAGE_EXPORTS
-from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.declarations import Specs
 from opsmith_runtime import INTERFACE
 
 
-def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
+def render(renderer: Renderer, specs: Specs) -> None:
     package = renderer.package
-    ops = {name: d.op.name for d in declarations for name in (d.op.name, *d.op.aliases)}
+    ops = {name: d.op.name for d in specs.declarations for name in (d.op.name, *d.op.aliases)}
     ops = dict(sorted(ops.items()))
+    homes = PACKAGE_EXPORTS | {export.name: export.module for export in specs.exports}
     renderer.add_text(f"{package}/py.typed")
     renderer.add(
         f"{package}/__init__.py",
         "package.py.j2",
         interface=INTERFACE,
         ops=python.literal(ops, "_OPS = "),
-        others=python.literal(dict(sorted(PACKAGE_EXPORTS.items())), "_OTHERS = "),
+        others=python.literal(dict(sorted(homes.items())), "_OTHERS = "),
     )
     renderer.add(f"{package}/infer.py", "infer.py.j2")
     renderer.add(f"{package}/vjp.py", "vjp.py.j2")
     renderer.add(f"{package}/registry.py", "registry.py.j2")
 
     functions = [(f"._ops.{op}", op, name) for name, op in ops.items()]
-    others = [(home, name, name) for name, home in PACKAGE_EXPORTS.items()]
+    others = [(home, name, name) for name, home in homes.items()]
     _stub(renderer, "__init__", [*others, *functions])
     for kind in ("infer", "vjp"):
         _stub(renderer, kind, [(module, f"_{kind}", name) for module, _, name in functions])

@@ -1,21 +1,20 @@
 """Writes `_ops/NAME.py`: an op's schema, and its public, `infer` and `vjp` functions."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from opsmith_codegen.outputs import python, signatures
 from opsmith_codegen.outputs.python import Call, Source
 from opsmith_codegen.outputs.rendering import Renderer
-from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.declarations import Declaration, Specs
 from opsmith_codegen.spec.programs import gradient_of
 from opsmith_runtime.dtypes import grouped
 from opsmith_runtime.schema import Output, Schema
 
 
-def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
+def render(renderer: Renderer, specs: Specs) -> None:
     renderer.add_text(f"{renderer.package}/_ops/__init__.py")
-    for declaration in declarations:
+    for declaration in specs.declarations:
         schema = declaration.schema(renderer.package)
         schema = schema._replace(has_gradient=bool(gradient_of(declaration)))
         name, arguments = schema.name, list(map(Source, declaration.parameters))
@@ -74,6 +73,8 @@ def _returning(function: str, arguments: list[Source]) -> str:
 
 
 def _type(output: Output, element: str) -> str:
+    if output.as_tuple:
+        return f"_t.Tuple[{element}, ...]"
     return f"_t.List[{element}]" if output.list else element
 
 

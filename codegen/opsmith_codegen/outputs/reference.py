@@ -1,21 +1,21 @@
 """Writes `docs/`: a page for each op, and an index."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from opsmith_codegen.outputs import python, signatures
 from opsmith_codegen.outputs.python import Call, Source
 from opsmith_codegen.outputs.rendering import Renderer
-from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.declarations import Declaration, Specs
 from opsmith_codegen.spec.model import Example
 from opsmith_codegen.spec.programs import gradient_of
 from opsmith_runtime import dtypes
+from opsmith_runtime.schema import Schema
 
 
-def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
+def render(renderer: Renderer, specs: Specs) -> None:
     index = []
-    for declaration in declarations:
+    for declaration in specs.declarations:
         op = declaration.op
         page = f"ops/{op.name}.md"
         renderer.add(
@@ -24,25 +24,25 @@ def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
         summary = _cell(op.doc.strip().split("\n\n")[0])
         backends = ", ".join(kernel.backend for kernel in declaration.kernels)
         index.append({"name": op.name, "page": page, "summary": summary, "backends": backends})
-    renderer.add("docs/README.md", "index.md.j2", ops=index)
+    renderer.add("docs/README.md", "index.md.j2", ops=index, exports=specs.exports)
 
 
 def _page(renderer: Renderer, declaration: Declaration) -> dict[str, Any]:
     op, schema = declaration.op, declaration.schema(renderer.package)
     rows = [
-        (name, _array_type(spec.list, spec.dtype), spec.doc) for name, spec in op.inputs.items()
+        (name, _array_type(spec.is_list, spec.dtype), spec.doc) for name, spec in op.inputs.items()
     ]
     for attr in schema.attrs:
         doc = f"{op.attrs[attr.name].doc} {signatures.constraints(attr)}"
         rows.append((attr.name, " or ".join(attr.types), doc))
     results = [
-        (name, _array_type(spec.list, (spec.dtype,) if spec.dtype else None), spec.doc)
+        (name, _array_type(spec.is_list, (spec.dtype,) if spec.dtype else None), spec.doc)
         for name, spec in op.outputs.items()
     ]
     parameters = signatures.parameters(schema, "", typed=False, out="out")
     function = f"{renderer.package}.{op.name}"
     formulas = dict.fromkeys(k.formula.text.rstrip() for k in declaration.kernels if k.formula)
-    examples = "\n".join(_example(function, example) for example in op.examples)
+    examples = "\n".join(_example(function, schema, example) for example in op.examples)
     return {
         "name": op.name,
         "aliases": op.aliases,
@@ -64,8 +64,12 @@ def _array_type(is_list: bool, own: tuple[str, ...] | None) -> str:
     return ("list of arrays" if is_list else "array") + (f" ({', '.join(own)})" if own else "")
 
 
-def _example(function: str, example: Example) -> str:
-    call = python.literal(Call(function, (), _shown(example.args)))
+def _example(function: str, schema: Schema, example: Example) -> str:
+    keywords = {name: _shown(value) for name, value in example.args.items()}
+    positional = []
+    for spec in schema.inputs if any(spec.variadic for spec in schema.inputs) else ():
+        positional += keywords.pop(spec.name) if spec.variadic else [keywords.pop(spec.name)]
+    call = python.literal(Call(function, positional, keywords))
     result = f"raises {example.raises}" if example.raises else python.literal(_shown(example.out))
     return python.with_numpy_constants(f"{call}\n# {' '.join(result.split())}")
 

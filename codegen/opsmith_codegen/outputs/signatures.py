@@ -12,10 +12,12 @@ _ATTR_TYPES = {
     "float": "_t.Float",
     "str": "_t.Str",
     "dtype": "_t.DType",
-    "device": "_t.Str",
+    "device": "_t.Device",
     "axis": "_t.Axis",
     "axes": "_t.Ints",
     "scalar": "_t.Scalar",
+    "number": "_t.Number",
+    "int_arrays": "_t.IntLists",
     "int_array": "_t.Ints",
     "float_array": "_t.Floats",
 }
@@ -31,8 +33,9 @@ def parameters(schema: Schema, array: str, *, typed: bool, out: str | None = Non
     """`array` is an input's type, and `out` that of the keyword of that name, if there is one."""
     listed = [
         Parameter(
-            spec.name,
-            (f"_t.Sequence[{array}]" if spec.list else array) + " | None" * spec.optional,
+            "*" * spec.variadic + spec.name,
+            (f"_t.Sequence[{array}]" if spec.list and not spec.variadic else array)
+            + " | None" * spec.optional,
             "None" if spec.optional else None,
         )
         for spec in schema.inputs
@@ -42,7 +45,7 @@ def parameters(schema: Schema, array: str, *, typed: bool, out: str | None = Non
     after_default = False
     for each in [*listed, *([Parameter("out", f"{out} | None", "None")] if out else [])]:
         by_name = each.name == "out" or (after_default and each.default is None)
-        if by_name and "*" not in spelled:
+        if by_name and not any(text.startswith("*") for text in spelled):
             spelled.append("*")
         after_default |= each.default is not None
         text = f"{each.name}: {each.annotation}" if typed else each.name
@@ -61,7 +64,7 @@ def _attr(attr: Attr) -> Parameter:
     if is_literal(attr):
         types = [f"_Literal[{', '.join(map(literal, attr.choices or ()))}]"]
     default = None if attr.default is REQUIRED else literal(attr.default)
-    return Parameter(attr.name, " | ".join(types + ["None"] * (attr.default is None)), default)
+    return Parameter(attr.name, " | ".join(types + ["None"] * attr.takes_none), default)
 
 
 def constraints(attr: Attr) -> str:

@@ -1,18 +1,16 @@
 """Writes `tests/test_NAME.py`. The checks themselves are in `opsmith_runtime.testing`."""
 
-from collections.abc import Sequence
-
 from opsmith_codegen.outputs import python
 from opsmith_codegen.outputs.python import Call, Source
 from opsmith_codegen.outputs.rendering import Renderer
-from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.declarations import Specs
 from opsmith_codegen.spec.programs import gradient_of
 from opsmith_codegen.spec.snippets import global_names
 
 
-def render(renderer: Renderer, declarations: Sequence[Declaration]) -> None:
+def render(renderer: Renderer, specs: Specs) -> None:
     renderer.add("tests/conftest.py", "conftest.py.j2")
-    for declaration in declarations:
+    for declaration in specs.declarations:
         op, reference = declaration.op, declaration.snippet("reference")
         examples = [
             Call("Example", [e.args], {"raises": e.raises} if e.raises else {"out": e.out})

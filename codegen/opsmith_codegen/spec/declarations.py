@@ -6,9 +6,9 @@ import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from opsmith_codegen.problems import Problem
+from opsmith_codegen.problems import Position, Problem
 from opsmith_codegen.spec.model import BACKENDS, Kernel, Op
 from opsmith_codegen.spec.snippets import Snippet
 from opsmith_codegen.spec.tree import Tree
@@ -128,7 +128,15 @@ class Declaration:
         return schema.Schema(
             name=op.name,
             inputs=tuple(
-                schema.Input(name, i.list, i.optional, i.dtype and dtypes.expand(i.dtype), i.domain)
+                schema.Input(
+                    name,
+                    i.is_list,
+                    i.optional,
+                    i.dtype and dtypes.expand(i.dtype),
+                    i.domain,
+                    i.variadic,
+                    i.number,
+                )
                 for name, i in op.inputs.items()
             ),
             attrs=tuple(
@@ -136,12 +144,13 @@ class Declaration:
                     name,
                     attr.type,
                     schema.REQUIRED if attr.required else _frozen(attr.default),
-                    **attr.model_dump(include={"min", "max", "choices", "new_axes"}),
+                    **attr.model_dump(include={"min", "max", "choices", "new_axes", "nullable"}),
                 )
                 for name, attr in op.attrs.items()
             ),
             outputs=tuple(
-                schema.Output(name, o.list, o.view_of, o.dtype) for name, o in op.outputs.items()
+                schema.Output(name, o.is_list, o.view_of, o.dtype, o.tuple, o.unset)
+                for name, o in op.outputs.items()
             ),
             kernels=tuple(
                 schema.Kernel(
@@ -156,7 +165,22 @@ class Declaration:
             reduce=op.reduce,
             signature=op.signature,
             rule=None if op.infer_meta is None else f"{package}._rules.{op.name}",
+            compile=op.compile,
         )
+
+
+@dataclass(frozen=True)
+class Export:
+    """A name that the package offers from a module written by hand."""
+
+    name: str
+    module: str
+    at: Position
+
+
+class Specs(NamedTuple):
+    declarations: list[Declaration]
+    exports: list[Export]
 
 
 def _frozen(value: Any) -> Any:

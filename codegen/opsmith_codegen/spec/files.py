@@ -4,6 +4,7 @@ import os
 import typing
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from keyword import iskeyword
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,12 @@ from opsmith_codegen.problems import (
     suggestion,
 )
 from opsmith_codegen.spec import model
-from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.declarations import Declaration, Export, Specs
 from opsmith_codegen.spec.tree import Tree, documents
 
 MAX_FILE_BYTES = 16 << 20
 
+_FILE_KEYS = {"ops", "defaults", "exports"}
 _EXPECTED = {
     "string_type": "text",
     "bool_type": "true or false",
@@ -53,9 +55,10 @@ def spec_paths(specs: Path) -> list[Path]:
     return sorted(found, key=Path.as_posix)
 
 
-def read(specs: Path, problems: list[Problem]) -> list[Declaration]:
+def read(specs: Path, problems: list[Problem]) -> Specs:
     """The ops whose keys are well formed. What is wrong with the others goes to `problems`."""
     declarations: list[Declaration] = []
+    exports: list[Export] = []
     library: dict[str, Declaration] = {}
     for path in spec_paths(specs):
         name = path.relative_to(specs).as_posix() if specs.is_dir() else path.name
@@ -66,6 +69,7 @@ def read(specs: Path, problems: list[Problem]) -> list[Declaration]:
         except SpecError as error:
             problems += error.problems
             continue
+        exports += [export for document in trees for export in _exports(document, problems)]
         for tree in (op for document in trees for op in _ops(document, problems)):
             try:
                 op = model.Op.model_validate(tree.plain())
@@ -73,7 +77,7 @@ def read(specs: Path, problems: list[Problem]) -> list[Declaration]:
             except ValidationError as error:
                 problems += [_problem(tree, detail) for detail in error.errors()]
     library |= {name: d for d in declarations for name in (d.op.name, *d.op.aliases)}
-    return declarations
+    return Specs(declarations, exports)
 
 
 def _source(path: Path, name: str) -> SourceFile:
@@ -91,10 +95,11 @@ def _source(path: Path, name: str) -> SourceFile:
 def _ops(document: Tree, problems: list[Problem]) -> Iterator[Tree]:
     """Each op of a document, with the defaults that it inherits."""
     ops, defaults = document, Tree(document.at, {})
-    if isinstance(document.content, dict) and "ops" in document.content:
-        ops, defaults = document.content["ops"], document.content.get("defaults", defaults)
-        for key in document.content.keys() - {"ops", "defaults"}:
-            message = f"unknown key {key!r}{suggestion(key, ['defaults'])}"
+    if isinstance(document.content, dict) and document.content.keys() & {"ops", "exports"}:
+        ops = document.content.get("ops", Tree(document.at, None))
+        defaults = document.content.get("defaults", defaults)
+        for key in document.content.keys() - _FILE_KEYS:
+            message = f"unknown key {key!r}{suggestion(key, _FILE_KEYS)}"
             problems.append(Problem(document.keys[key], message))
     if not isinstance(defaults.content, dict):
         problems.append(Problem(defaults.at, "expected a mapping of the keys that ops inherit"))
@@ -104,6 +109,26 @@ def _ops(document: Tree, problems: list[Problem]) -> Iterator[Tree]:
     elif ops.content is not None:
         message = "expected a list of ops, each starting with `- name:`, or a mapping with `ops`"
         problems.append(Problem(ops.at, message))
+
+
+def _exports(document: Tree, problems: list[Problem]) -> Iterator[Export]:
+    modules = document.content.get("exports") if isinstance(document.content, dict) else None
+    if modules is None:
+        return
+    if not isinstance(modules.content, dict):
+        problems.append(Problem(modules.at, "expected a mapping from a module to a list of names"))
+        return
+    for module, names in modules.content.items():
+        if not all(
+            p.isascii() and p.isidentifier() and not iskeyword(p) for p in module.split(".")
+        ):
+            problems.append(Problem(modules.keys[module], f"{module!r} is not a module's name"))
+            continue
+        for name in names.content if isinstance(names.content, list) else [names]:
+            if isinstance(name.content, str):
+                yield Export(name.content, module, name.at)
+            else:
+                problems.append(Problem(name.at, f"expected a name, not {name.plain()!r:.60}"))
 
 
 def _inheriting(op: Tree, defaults: Tree) -> Tree:

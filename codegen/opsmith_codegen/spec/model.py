@@ -115,12 +115,20 @@ class Input(Record):
     """Documentation, in Markdown."""
     list: StrictBool = False
     """Whether it is a list of arrays."""
+    variadic: StrictBool = False
+    """Whether it is any number of arrays, given as `*name`. Code gets them as a list."""
+    number: StrictBool = False
+    """Whether a Python number given for it reaches the rule and the body as that number."""
     optional: StrictBool = False
     """Whether it may be None, which is then its default."""
     dtype: DTypes | None = None
     """Dtypes of its own, which keep it out of promotion: for a mask or an index."""
     domain: tuple[Number, Number] | None = None
     """The least and the greatest value that tests draw."""
+
+    @property
+    def is_list(self) -> bool:
+        return self.list or self.variadic
 
 
 class Attr(Record):
@@ -144,6 +152,8 @@ class Attr(Record):
     """The only values that it takes."""
     new_axes: Annotated[StrictInt, Field(ge=0)] = 0
     """For an axis of the result: how many more dimensions that has than the inputs."""
+    nullable: StrictBool = False
+    """Whether it may be None, though that is not its default."""
 
     @property
     def required(self) -> bool:
@@ -157,10 +167,18 @@ class Output(Record):
     """Documentation, in Markdown."""
     list: StrictBool = False
     """Whether it is a list of arrays, as many as the rule infers."""
+    tuple: StrictBool = False
+    """As `list`, but the arrays come back in a tuple."""
+    unset: StrictBool = False
+    """Whether its elements are left as the memory had them, so that no test compares them."""
     view_of: StrictStr | None = None
     """The input whose memory it may share."""
     dtype: DType | None = None
     """The dtype that a formula's result is converted to, or that a `signature` infers."""
+
+    @property
+    def is_list(self) -> bool:
+        return self.list or self.tuple
 
 
 class Example(Record):
@@ -228,6 +246,8 @@ class Op(Kernel):
     """The int attr that says at which dimension the input of lower rank starts."""
     promote: Literal["floating", "none"] | None = None
     """`floating` takes bools and integers as float64. `none` leaves a body's inputs unconverted."""
+    compile: Literal["always", "large"] = "always"
+    """With `large`, a formula runs as NumPy calls on small arrays, and waits for no compile."""
     backends: Annotated[
         Mapping[BackendName, Kernel],
         Field(json_schema_extra={"propertyNames": {"enum": [*BACKENDS]}}),
@@ -244,3 +264,5 @@ class Op(Kernel):
     """Python on `np`, independent of the kernel: the oracle of the generated tests."""
     examples: tuple[Example, ...] = ()
     """Calls with their results. They become tests and documentation."""
+    bench: tuple[Mapping[str, Any], ...] = ()
+    """Calls for `opsmith bench`: each input's shape and each attr's value, with `n` for a size."""

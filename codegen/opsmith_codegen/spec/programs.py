@@ -57,7 +57,7 @@ def _settings(attr: Attr, formula: Formula) -> list[Any]:
         constants = [node.value for node in nodes if isinstance(node, ast.Constant)]
         mentioned = [text for text in (attr.default, *constants) if isinstance(text, str)]
         settings += attr.choices or mentioned or [""]
-    return settings + [None] * (attr.default is None)
+    return settings + [None] * attr.takes_none
 
 
 def gradient_of(declaration: Declaration) -> str | None:

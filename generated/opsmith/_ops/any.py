@@ -31,6 +31,7 @@ _op = _Op(
             ),
         ),
         reduce="axis",
+        compile="large",
     ),
 )
 

@@ -10,7 +10,7 @@ _op = _Op(
     _s.Schema(
         "concat",
         inputs=(_s.Input("xs", list=True),),
-        attrs=(_s.Attr("axis", ("axis",), default=0),),
+        attrs=(_s.Attr("axis", ("axis",), default=0, nullable=True),),
         kernels=(
             _s.Kernel(
                 "cpu",
@@ -28,23 +28,27 @@ _op = _Op(
 
 def concat(
     xs: _t.Sequence[_t.Array],
-    axis: _t.Axis = 0,
+    axis: _t.Axis | None = 0,
     *,
     out: _t.Array | None = None,
 ) -> _t.Array:
     """Joins arrays end to end along an axis. Their other dimensions must be equal.
 
     Args:
+        axis: With None the arrays are flattened.
         out: Where to write the result, in place of new memory.
     """
     return _op.call(xs, axis, out)
 
 
-def _infer(xs: _t.Sequence[_t.MetaLike], axis: _t.Axis = 0) -> _t.Meta:
+def _infer(xs: _t.Sequence[_t.MetaLike], axis: _t.Axis | None = 0) -> _t.Meta:
     """What `concat` would return, from shapes and dtypes alone."""
     return _op.infer(xs, axis)
 
 
-def _vjp(xs: _t.Sequence[_t.Array], axis: _t.Axis = 0) -> _t.WithPullback[_t.Array]:
+def _vjp(
+    xs: _t.Sequence[_t.Array],
+    axis: _t.Axis | None = 0,
+) -> _t.WithPullback[_t.Array]:
     """What `concat` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(xs, axis)

@@ -28,6 +28,7 @@ _op = _Op(
             ),
         ),
         align="axis",
+        compile="large",
     ),
 )
 

@@ -27,7 +27,9 @@ _op = _Op(
                 is_formula=True,
             ),
         ),
+        aliases=("less",),
         align="axis",
+        compile="large",
     ),
 )
 

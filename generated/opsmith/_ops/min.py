@@ -32,6 +32,7 @@ _op = _Op(
         ),
         reduce="axis",
         has_gradient=True,
+        compile="large",
     ),
 )
 

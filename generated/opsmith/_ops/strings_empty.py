@@ -34,7 +34,7 @@ _op = _Op(
 
 def strings_empty(
     shape: _t.Ints,
-    device: _t.Str | None = None,
+    device: _t.Device | None = None,
     *,
     out: _t.Array | None = None,
 ) -> _t.Array:
@@ -47,11 +47,11 @@ def strings_empty(
     return _op.call(shape, device, out)
 
 
-def _infer(shape: _t.Ints, device: _t.Str | None = None) -> _t.Meta:
+def _infer(shape: _t.Ints, device: _t.Device | None = None) -> _t.Meta:
     """What `strings_empty` would return, from shapes and dtypes alone."""
     return _op.infer(shape, device)
 
 
-def _vjp(shape: _t.Ints, device: _t.Str | None = None) -> _t.WithPullback[_t.Array]:
+def _vjp(shape: _t.Ints, device: _t.Device | None = None) -> _t.WithPullback[_t.Array]:
     """What `strings_empty` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(shape, device)

@@ -34,6 +34,7 @@ _op = _Op(
         promote="floating",
         reduce="axis",
         has_gradient=True,
+        compile="large",
     ),
 )
 

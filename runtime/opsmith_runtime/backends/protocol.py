@@ -7,14 +7,17 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from opsmith_runtime.errors import DeviceError
+from opsmith_runtime.errors import DeviceError, ShapeError
 from opsmith_runtime.formula.graph import Program
 from opsmith_runtime.meta import Meta
+from opsmith_runtime.quiet import quiet
 from opsmith_runtime.strides import Dimension
 from opsmith_runtime.strings import StringArray
 
 Array: TypeAlias = Any
 Function: TypeAlias = Callable[..., Any]
+
+_RUNNING_DTYPES = {"f": np.dtype("float64"), "V": np.dtype("float64"), "c": np.dtype("complex128")}
 
 
 class Elementwise(NamedTuple):
@@ -64,6 +67,8 @@ class Backend(ABC):
     name: str
     array_type: Any
     xp: ModuleType
+    # Up to this many elements, a formula with `compile: large` runs in its plain form.
+    small_size = -1
 
     def holds(self, value: Any) -> bool:
         """Whether it is one of this backend's arrays: an `array_type`, or strings made of such."""
@@ -71,6 +76,10 @@ class Backend(ABC):
 
     def device_of(self, array: Array) -> Hashable:
         """Which of this backend's devices an array lies on."""
+        return None
+
+    def device_number(self, device: Any) -> Hashable:
+        """As `device_of`, for the library's own object for a device. None for anything else."""
         return None
 
     def scope(self, run: Function, device: Hashable, output_bytes: int) -> Function:
@@ -120,10 +129,11 @@ class Backend(ABC):
         return 0
 
     def shortcut(
-        self, job: Elementwise, params: Any, arguments: Sequence[Any], miss: Function
+        self, job: Elementwise, params: Any, arguments: Sequence[Any], miss: Function, least: int
     ) -> Function:
-        """A faster way in for calls like this one, which hands any other to `miss`.
+        """A faster way in for calls like this one, of `least` elements or more.
 
+        It hands any other call to `miss`.
         `arguments` are the op's, short of `out`; the arrays among them are the job's inputs.
         """
         return miss
@@ -150,6 +160,43 @@ class Backend(ABC):
             widen = (slice(None),) * axis + (None,)
             xs = [x[widen] for x in xs]
         return self.xp.concatenate(xs, axis)
+
+    def gather(self, x: Array, indices: Array, axis: int) -> Array:
+        """See `blocks.gather`."""
+        check_indices(indices, x.shape[axis])
+        return x.take(indices.astype("int64", copy=False), axis)
+
+    def gather_along(self, x: Array, indices: Array, axis: int) -> Array:
+        """See `blocks.gather_along`."""
+        check_indices(indices, x.shape[axis])
+        return self.xp.take_along_axis(x, indices.astype("int64", copy=False), axis)
+
+    def scan(self, name: str, x: Array, axis: int, has_initial: bool) -> Array:
+        """See `blocks.scan`."""
+        dtype, call = x.dtype, quiet().run
+        wide = _RUNNING_DTYPES.get(dtype.kind, dtype)
+        running = call(x.cumsum if name == "sum" else x.cumprod, axis, wide)
+        running = running if wide is dtype else call(running.astype, dtype)
+        if not has_initial:
+            return running
+        result, rest = started(self.xp, name, x, axis)
+        rest[...] = running
+        return result
+
+
+def started(xp: ModuleType, name: str, x: Array, axis: int) -> tuple[Array, Array]:
+    """A new array, longer than `x` by a first slice of 0 or 1, and the view of the rest of it."""
+    lead = (slice(None),) * axis
+    result = xp.empty((*x.shape[:axis], x.shape[axis] + 1, *x.shape[axis + 1 :]), x.dtype)
+    result[(*lead, slice(1))] = int(name == "prod")
+    return result, result[(*lead, slice(1, None))]
+
+
+def check_indices(indices: Array, size: int) -> None:
+    """Refuse an index that is not from `-size` to `size - 1`. It waits for a device."""
+    for index in (int(indices.max()), int(indices.min())) if indices.size else ():
+        if not -size <= index < size:
+            raise ShapeError(f"the index {index} is out of range for a size of {size}")
 
 
 def parts(whole: Array, axis: int, pieces: Sequence[Any]) -> list[Array]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith_runtime import backends, dtypes
+from opsmith_runtime import backends, dtypes, rules
 from opsmith_runtime.errors import AttrError, DTypeError
 from opsmith_runtime.schema import Attr
 
@@ -41,6 +41,8 @@ def _number(value: Any, kinds: str, *, one_element: bool = False) -> Any:
             return int(value)
     elif isinstance(value, numbers.Real) and "f" in kinds:
         return float(value)
+    elif isinstance(value, numbers.Complex) and "c" in kinds:
+        return complex(value)
     raise _Mismatch
 
 
@@ -64,6 +66,12 @@ def _sequence(value: Any, item: Callable[[Any], Any]) -> tuple[Any, ...]:
     return tuple(map(item, value))
 
 
+def _integer_lists(value: Any) -> tuple[tuple[int, ...], ...]:
+    if not isinstance(value, list | tuple):
+        raise _Mismatch
+    return tuple(_sequence(item, _integer) for item in value)
+
+
 def _text(value: Any) -> str:
     if not isinstance(value, str):
         raise _Mismatch
@@ -77,10 +85,12 @@ TYPES: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "float": ("a number", _real),
     "str": ("a string", _text),
     "dtype": ("a dtype", lambda value: dtypes.named(dtypes.parse(value))),
-    "device": ("a device's name", backends.check_name),
+    "device": ("a device's name", backends.name_of_device),
     "axis": ("an integer", _integer),
     "axes": ("one or more integers", lambda value: _sequence(value, _integer)),
     "scalar": ("one real number", lambda value: _number(value, "biuf", one_element=True)),
+    "number": ("one number", lambda value: _number(value, "biufc", one_element=True)),
+    "int_arrays": ("lists of integers", _integer_lists),
     "int_array": ("a list of integers", lambda value: _sequence(value, _integer)),
     "float_array": (
         "a list of numbers",
@@ -91,7 +101,7 @@ TYPES: dict[str, tuple[str, Callable[[Any], Any]]] = {
 
 def convert(spec: Attr, value: Any) -> Any:
     """An attr's value, of its type and within its constraints. Axes are not yet checked."""
-    if value is None and spec.default is None:
+    if value is None and spec.takes_none:
         return None
     for name in spec.types:
         try:
@@ -122,14 +132,7 @@ def check(spec: Attr, value: Any, rank: int) -> Any:
     value = convert(spec, value)
     if value is None or not {"axis", "axes"} & set(spec.types):
         return value
-    rank += spec.new_axes
-    given = value if isinstance(value, tuple) else (value,)
-    for axis in given:
-        if not -rank <= axis < rank:
-            raise AttrError(f"{spec.name} {axis} is out of range for {rank} dimension(s)")
-    axes = tuple(axis % rank for axis in given)
-    if len(set(axes)) < len(axes):
-        raise AttrError(f"{spec.name} {given} names an axis twice")
+    axes = rules.checked_axes(value, rank + spec.new_axes, spec.name)
     return axes if isinstance(value, tuple) else axes[0]
 
 

@@ -9,12 +9,22 @@ import numpy as np
 
 from opsmith_runtime import backends, dtypes
 from opsmith_runtime.backends.protocol import Backend, Function
+from opsmith_runtime.dispatch import inference
 from opsmith_runtime.dispatch.inputs import as_array
 from opsmith_runtime.errors import AttrError, DTypeError, ShapeError
 from opsmith_runtime.schema import Schema
 
 # Makes the result of an op with one output from the list of its outputs.
 only = operator.itemgetter(0)
+
+
+def gatherer(schema: Schema, result: Any) -> Function:
+    """The function from a list of the outputs to the op's result, which may be a named tuple."""
+    make: Function = result._make if result else only
+    if not any(spec.as_tuple for spec in schema.outputs):
+        return make
+    kinds = [spec.as_tuple for spec in schema.outputs]
+    return lambda values: make([tuple(v) if k else v for k, v in zip(kinds, values, strict=True)])
 
 
 def admit(out: Any) -> Any:
@@ -39,7 +49,9 @@ def arrays(nested: Any) -> Iterator[Any]:
 def nested(function: Function, value: Any) -> Any:
     """Lists and named tuples of arrays, with a function applied to each array."""
     if isinstance(value, list | tuple):
-        return getattr(type(value), "_make", list)([nested(function, item) for item in value])
+        return getattr(type(value), "_make", type(value))(
+            [nested(function, item) for item in value]
+        )
     return value if value is None else function(value)
 
 
@@ -48,7 +60,7 @@ def restored(result: Any, out: Any) -> Any:
     if not isinstance(result, list | tuple):
         return result if out is None else next(arrays(out), result)
     items = result if out is None else list(map(restored, result, out))
-    return getattr(type(result), "_make", list)(items)
+    return getattr(type(result), "_make", type(result))(items)
 
 
 def per_output(schema: Schema, out: Any) -> Sequence[Any]:
@@ -147,8 +159,9 @@ def span(backend: Backend, array: Any) -> tuple[int, int]:
 
 
 def copying(schema: Schema, backend: Backend, plan: Function) -> Function:
-    """A plan that takes `out`, from one that makes new arrays."""
+    """A plan that takes `out`, from one that makes new arrays. That gets `first` first."""
     views = any(spec.view_of for spec in schema.outputs)
+    is_single = len(schema.outputs) == 1 and not schema.outputs[0].list
 
     def write(out: Any, result: Any) -> None:
         if isinstance(result, list) and out is not None:
@@ -157,11 +170,16 @@ def copying(schema: Schema, backend: Backend, plan: Function) -> Function:
         elif out is not None:
             backend.assign(out, result)
 
-    def run(out: Any, *inputs: Any) -> Any:
+    def run(out: Any, *inputs: Any, first: tuple[Any, ...] = ()) -> Any:
+        if is_single and type(out) is np.ndarray and out.flags.writeable:
+            result = plan(*first, None, *inputs)
+            if result.shape != out.shape or result.dtype is not out.dtype:
+                check(out, result)
+            backend.assign(out, result)
+            return out
         check_writable(backend, list(arrays(out)))
-        result = plan(None, *inputs)
-        outs = list(per_output(schema, out))
-        results = list(result) if len(outs) > 1 else [result]
+        result = plan(*first, None, *inputs)
+        outs, results = list(per_output(schema, out)), inference.per_output(schema, result, "")
         check(outs, results)
         # Writing one view of an input must not change another that is still to be written.
         write(outs, nested(lambda view: view.copy(), results) if views else results)

@@ -1,11 +1,12 @@
 """The plan for a formula or its gradient: make operands of the inputs, find the outputs, launch."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from opsmith_runtime import dtypes
+from opsmith_runtime import dtypes, unrolling
 from opsmith_runtime.backends.protocol import Backend, Elementwise, Function
 from opsmith_runtime.dispatch import destinations, inference, launching
 from opsmith_runtime.dispatch import inputs as given
@@ -52,12 +53,14 @@ def operands_of(call: Checked, backend: Backend) -> list[Operand]:
 class Plan(NamedTuple):
     """`run` takes what `pack` makes of the attrs, then `out`, then the arrays.
 
-    `job` is its only one, if that takes the inputs as they are given.
+    `job` is its only one, if that takes the inputs as they are given. `is_plain` says that the job
+    runs in its plain form, and is not compiled.
     """
 
     run: Function
     pack: Function
     job: Elementwise | None = None
+    is_plain: bool = False
 
 
 def task_of(call: Checked, backend: Backend, program: Program, operands: Sequence[Operand]) -> Task:
@@ -69,13 +72,32 @@ def plan(call: Checked, program: Program, backend: Backend, out: Any, gather: Fu
     schema, operands = call.schema, operands_of(call, backend)
     task = task_of(call, backend, program, operands)
     outs = [] if out is None else destinations.per_output(schema, out)
-    if out is None:
+    if is_complex(program) or _is_small(schema, task):
+        made = _plain(task, gather, call)
+        made = made if out is None else _copying(schema, backend, made)
+    elif out is None:
         made = allocating(task, gather)
-    elif is_complex(program) or not all(each is None or each.dtype.isnative for each in outs):
-        made = _copying(schema, task, gather)
+    elif not all(each is None or each.dtype.isnative for each in outs):
+        made = _copying(schema, backend, allocating(task, gather))
     else:
         made = _writing(schema, task, outs, gather)
     return taking_arguments(made, operands, len(call.inputs))
+
+
+def small_size(schema: Schema, backend: Backend, program: Program) -> int:
+    """The most elements for which a real program runs in its plain form."""
+    is_late = schema.compile == "large" and plain.needs_no_compile(program)
+    return backend.small_size if is_late else -1
+
+
+def _is_small(schema: Schema, task: Task) -> bool:
+    extents, nodes = task.extents, task.program.nodes()
+    size = math.prod(extents.leading)
+    if schema.signature:
+        spaces = [n.indices.union(n.value.indices if n.reduces else ()) for n in nodes]
+        spaces += map(frozenset, task.program.subscripts or ())
+        size = max(math.prod(map(extents.of, space)) for space in spaces)
+    return size <= small_size(schema, task.backend, task.program)
 
 
 def taking_arguments(made: Plan, operands: Sequence[Operand], count: int) -> Plan:
@@ -83,12 +105,12 @@ def taking_arguments(made: Plan, operands: Sequence[Operand], count: int) -> Pla
     converts = any(each.convert for each in operands)
     if len(operands) == count and not converts:
         return made
-    steps, inner = [(each.position, each.convert) for each in operands], made.run
-
-    def run(params: Any, out: Any, *arguments: Any) -> Any:
-        return inner(params, out, *[f(arguments[at]) if f else arguments[at] for at, f in steps])
-
-    return Plan(run, made.pack, None if converts else made.job)
+    arguments = [f"x{at}" for at in range(count)]
+    steps = {f"f{each.position}": each.convert for each in operands if each.convert}
+    passed = [f"f{o.position}(x{o.position})" if o.convert else f"x{o.position}" for o in operands]
+    line = f"return inner(params, out, {', '.join(passed)})"
+    run = unrolling.function(["params", "out", *arguments], [line], inner=made.run, **steps)
+    return made._replace(run=run, job=None if converts else made.job)
 
 
 def _makers(task: Task, layouts: Sequence[Layout]) -> list[Callable[[], Any]]:
@@ -101,8 +123,6 @@ def _makers(task: Task, layouts: Sequence[Layout]) -> list[Callable[[], Any]]:
 def allocating(task: Task, gather: Function) -> Plan:
     """A plan that gives `gather` of a list of new arrays."""
     layouts = launching.new_layouts(task)
-    if is_complex(task.program):
-        return _plain(task, layouts, gather)
     makers = _makers(task, layouts)
     launch, pack, _, job = launching.prepare(task, layouts, apart=True)
     if gather is destinations.only:
@@ -122,14 +142,12 @@ def allocating(task: Task, gather: Function) -> Plan:
     return Plan(run, pack, job)
 
 
-def _copying(schema: Schema, task: Task, gather: Function) -> Plan:
+def _copying(schema: Schema, backend: Backend, made: Plan) -> Plan:
     """Computes new arrays, and copies them to `out`."""
-    inner, pack, _ = allocating(task, gather)
-
-    def run(params: Any, *arguments: Any) -> Any:
-        return destinations.copying(schema, task.backend, partial(inner, params))(*arguments)
-
-    return Plan(run, pack)
+    write = destinations.copying(schema, backend, made.run)
+    return made._replace(
+        run=lambda params, out, *operands: write(out, *operands, first=(params,)), job=None
+    )
 
 
 def _writing(schema: Schema, task: Task, outs: Sequence[Any], gather: Function) -> Plan:
@@ -149,7 +167,7 @@ def _writing(schema: Schema, task: Task, outs: Sequence[Any], gather: Function) 
 
     @cache
     def afresh() -> Function:
-        return _copying(schema, task, gather).run
+        return _copying(schema, backend, allocating(task, gather)).run
 
     def is_same(a: Any, b: Any) -> bool:
         return a.dtype.itemsize == b.dtype.itemsize and backend.address(a) == backend.address(b)
@@ -170,20 +188,22 @@ def _writing(schema: Schema, task: Task, outs: Sequence[Any], gather: Function) 
     return Plan(run, launch.pack, launch.job)
 
 
-def _plain(task: Task, layouts: Sequence[Layout], gather: Function) -> Plan:
-    from opsmith_runtime.dispatch.fused import shared as compiled
+def _plain(task: Task, gather: Function, call: Checked) -> Plan:
+    from opsmith_runtime.dispatch.fused import shared
 
-    backend, program = task.backend, lower(task.program, "xp")
-
-    def run(params: Any, out: None, *operands: Any) -> Any:
-        aligned = [a.reshape(layout.shape) for a, layout in zip(operands, task.inputs, strict=True)]
-        values = plain.evaluate(program, backend.xp, aligned, params, task.extents.of, compiled)
-        results: list[Any] = []
-        for node, value, (shape, _) in zip(program.outputs, values, layouts, strict=True):
-            shared = node.op in ("input", "param") or any(value is other for other in results)
-            if shared or value.shape != shape or value.base is not None:
-                value = backend.copy(backend.xp.broadcast_to(value, shape), value.dtype)
-            results.append(value)
-        return gather(results)
-
-    return Plan(run, partial(task.params, program))
+    program, extents = lower(task.program, "xp"), task.extents
+    shapes = [layout.shape for layout in task.inputs]
+    own = [given.shape_of(value) for value in call.inputs if value is not None]
+    outputs = list(map(extents.shape, program.subscripts or ()))
+    setting = plain.Setting(
+        task.backend.xp,
+        extents.leading,
+        extents.of,
+        shapes,
+        list(map(operator.ne, shapes, own)),
+        outputs or [extents.leading] * len(program.outputs),
+        shared,
+        None if gather is destinations.only else gather,
+    )
+    job = None if program.subscripts else Elementwise(task.program, extents.leading, ())
+    return Plan(plain.function(program, setting), partial(task.params, program), job, True)

@@ -10,11 +10,13 @@ from opsmith_runtime.formula import syntax
 from opsmith_runtime.schema import Formula, Input, Kernel, Output, Schema
 
 
-def fused(source: str, *inputs: str, dtype: Any = None, reduce: Any = None) -> Function:
+def fused(
+    source: str, *inputs: str, dtype: Any = None, reduce: Any = None, compile: str = "always"
+) -> Function:
     """A formula as a function of the named inputs, and of the keyword `out`.
 
     `dtype` is the result's, if it is not to be the formula's own. `reduce` is "all" or a
-    tuple of axes.
+    tuple of axes. `compile` is as in a spec.
     """
     for mistake in syntax.mistakes(syntax.parse(source), inputs):
         raise mistake
@@ -24,7 +26,11 @@ def fused(source: str, *inputs: str, dtype: Any = None, reduce: Any = None) -> F
     )
     outputs = (Output("out", dtype=None if dtype is None else dtypes.parse(dtype)),)
     name = f"fused({source!r})"
-    op = Op(Schema(name, tuple(map(Input, inputs)), (), outputs, kernels, reduce=reduce))
+    op = Op(
+        Schema(
+            name, tuple(map(Input, inputs)), (), outputs, kernels, reduce=reduce, compile=compile
+        )
+    )
 
     def function(*arrays: Any, out: Any = None) -> Any:
         if len(arrays) != len(inputs):

@@ -13,6 +13,7 @@ from opsmith_runtime.dispatch.fused import shared
 from opsmith_runtime.dispatch.inference import Checked
 from opsmith_runtime.dispatch.op import Op
 from opsmith_runtime.dispatch.plans import Plans
+from opsmith_runtime.dispatch.results import Held, as_result
 from opsmith_runtime.dtypes import KIND
 from opsmith_runtime.errors import DTypeError, GradientError, KernelError, OpError, ShapeError
 from opsmith_runtime.formula.programs import differentiate
@@ -176,7 +177,7 @@ def _formula_plan(call: Checked, kernel: Kernel, backend: Backend, seeds: list[A
 
     task = formulas.task_of(call, backend, program, operands)
     made = formulas.allocating(task, tuple if len(places) == count else gather)
-    run, pack, _ = formulas.taking_arguments(made, operands, count + len(seeds))
+    run, pack, *_ = formulas.taking_arguments(made, operands, count + len(seeds))
     return partial(run, pack(call.attrs))
 
 
@@ -207,7 +208,7 @@ def _body_plan(call: Checked, kernel: Kernel, backend: Backend, outputs: list[An
         outputs = inference.per_output(schema, result, schema.name)
         seeds = list(map(filled, arrays[count:], outputs))
         scope = (meta, *call.attrs.values(), *prepare(arrays[:count]), *outputs, *seeds)
-        held = bodies.Held(backend, [arrays, outputs])
+        held = Held(backend, [arrays, outputs])
         gradients = {}
         for position, spec, function in wanted:
             with failures(f"the {backend.name} backward of {spec.name}"):
@@ -220,7 +221,7 @@ def _body_plan(call: Checked, kernel: Kernel, backend: Backend, outputs: list[An
     return run
 
 
-def _fitted(held: bodies.Held, name: str, value: Any, array: Any, meta: Any) -> Any:
+def _fitted(held: Held, name: str, value: Any, array: Any, meta: Any) -> Any:
     """What a `backward` gave, in the shape and the dtype of its input, as a new array."""
     backend = held.backend
     if isinstance(meta, list):
@@ -229,7 +230,7 @@ def _fitted(held: bodies.Held, name: str, value: Any, array: Any, meta: Any) -> 
         return [_fitted(held, name, *each) for each in zip(value, array, meta, strict=True)]
     if not _is_floating(array):
         return None
-    value = bodies.as_result(backend, f"the backward of {name}", value)
+    value = as_result(backend, f"the backward of {name}", value)
     dtype = meta.dtype if given.is_weak(array) else dtypes.named(given.dtype_of(array))
     if value.shape != meta.shape:
         try:

@@ -157,6 +157,8 @@ def outputs(call: Checked) -> list[Any]:
     if schema.signature is not None:
         extents(call)
     metas = given.mapped(schema, call.metas, lambda spec, meta: _with_unknowns(meta))
+    for at, (spec, value) in enumerate(zip(schema.inputs, call.inputs, strict=True)):
+        metas[at] = value if given.stays_number(spec, value) else metas[at]
     results = outcomes(lambda: _run_rule(schema, metas, call.attrs))
     return [_merged(alternatives) for alternatives in zip(*results, strict=True)]
 

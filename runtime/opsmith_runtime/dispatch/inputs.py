@@ -26,6 +26,11 @@ def is_weak(value: Any) -> bool:
     return type(value) in PYTHON_DEFAULT
 
 
+def stays_number(spec: Input, value: Any) -> bool:
+    """Whether the rule and the body get it as it was given."""
+    return spec.number and is_weak(value)
+
+
 def is_scalar(value: Any) -> bool:
     """Whether it is a number that goes with any device."""
     return is_weak(value) or (isinstance(value, np.generic) and not isinstance(value, str))
@@ -60,7 +65,7 @@ def admit(spec: Input, value: Any, convert: Callable[[str, Any], Any] = as_array
         return convert(spec.name, value)
     if not isinstance(value, list | tuple):
         raise DTypeError(f"{spec.name} must be a list of arrays, not {type(value).__name__}")
-    if not value:
+    if not value and not spec.variadic:
         raise ShapeError(f"{spec.name} is empty; it needs at least one array")
     items = [convert(f"{spec.name}[{index}]", item) for index, item in enumerate(value)]
     unchanged = type(value) in (list, tuple) and all(map(lambda a, b: a is b, items, value))

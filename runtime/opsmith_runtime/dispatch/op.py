@@ -9,18 +9,17 @@ from functools import cached_property, partial
 from typing import Any
 
 from opsmith_runtime import backends, dtypes, loading
-from opsmith_runtime.backends.protocol import Elementwise, Function
+from opsmith_runtime.backends.protocol import Function
 from opsmith_runtime.dispatch import bodies, destinations, formulas, inference, keys
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.inference import Checked
 from opsmith_runtime.dispatch.inputs import Place
 from opsmith_runtime.dispatch.params import Params, late_attrs
 from opsmith_runtime.dispatch.plans import Plans
+from opsmith_runtime.dispatch.shortcuts import Shortcuts
 from opsmith_runtime.errors import DeviceError, FallbackWarning, KernelError, OpError, ShapeError
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import Kernel, Schema
-
-_MOST_SHORTCUTS = 8
 
 
 class Op:
@@ -31,13 +30,13 @@ class Op:
 
     def __init__(self, schema: Schema, result: Any = None) -> None:
         self.schema = schema
-        self._gather: Function = result._make if result else destinations.only
+        self._gather: Function = destinations.gatherer(schema, result)
         self._plans = Plans()
         self._late = late_attrs(schema)
         self._params: dict[Hashable, Params] = {}
-        self._shortcuts: set[Hashable] = set()
         self._fallen_back: set[str] = set()
         self._keyed = keys.keyed(schema, self._plans.get, self._first_call, self._late)
+        self._shortcuts = Shortcuts(schema, self._keyed, partial(setattr, self, "call"))
         self.call = self._keyed
 
     def infer(self, *arguments: Any) -> Any:
@@ -82,24 +81,28 @@ class Op:
         call = inference.check(schema, inputs, attrs)
         place = _place(call, attrs, out)
         backend = place.backend
+        if _source(call) not in (None, place):
+            return self._moving(place, attrs), []
         call.attrs.update({a.name: backend.name for a in schema.attrs if "device" in a.types})
         metas = inference.outputs(call)
         kernel = _select(call, metas, [backend.name, "cpu"])
         if out is not None:
             destinations.check(destinations.per_output(schema, out), metas)
-        output_bytes = sum(map(_bytes, destinations.arrays(metas)))
+        sizes = [sum(map(_bytes, destinations.arrays(meta))) for meta in metas]
+        pairs = zip(schema.outputs, sizes, strict=True)
+        output_bytes = sum(size for spec, size in pairs if not (spec.view_of or spec.unset))
 
         if kernel.is_formula and kernel.backend == backend.name:
             program = inference.program_of(call, kernel)
             if schema.rule and metas != (computed := inference.formula_outputs(call, kernel)):
                 raise KernelError(f"the formula gives {computed}, but {metas} was inferred")
-            run, pack, job = formulas.plan(call, program, backend, out, self._gather)
-            params = pack(call.attrs)
-            plan: Function = partial(run, params)
+            made = formulas.plan(call, program, backend, out, self._gather)
+            params = made.pack(call.attrs)
+            plan: Function = partial(made.run, params)
             if self._late:
-                plan = self._params_for(call, job and (backend, program), pack).plan(run)
-            if job and not schema.rule:
-                self._add_shortcut(place, job, params, [*inputs, *attrs])
+                sharing = made.job and (backend, program, made.is_plain)
+                plan = self._params_for(call, sharing, made.pack).plan(made.run)
+            self._shortcuts.add(backend, made, params, [*inputs, *attrs])
         else:
             if kernel.backend == backend.name:
                 plan = bodies.plan(call, kernel, backend, metas, self._gather)
@@ -120,27 +123,20 @@ class Op:
             return params
         return self._params.setdefault(sharing, params)
 
-    def _add_shortcut(
-        self, place: Place, job: Elementwise, params: Any, arguments: list[Any]
-    ) -> None:
-        """A shortcut skips the checks, so it serves only where they hold for any one shape."""
+    def _moving(self, place: Place, attrs: Sequence[Any]) -> Function:
+        """For a `device` other than the inputs': they are copied there first."""
         schema, count = self.schema, len(self.schema.inputs)
-        attrs = arguments[count:]
-        if not all(spec.in_formulas for spec in schema.attrs):
-            return
-        if not all(value is None or type(value) in (bool, int, float, str) for value in attrs):
-            return
-        shapes = {value.shape for value in arguments[:count] if value is not None}
-        if len(shapes) != 1 or 0 in job.shape:
-            return
-        mark = (place.backend, job.program, *map(keys.describe_attr, attrs))
-        if mark in self._shortcuts:
-            return
-        if len(self._shortcuts) == _MOST_SHORTCUTS:
-            self._shortcuts.clear()
-            self.call = self._keyed
-        self._shortcuts.add(mark)
-        self.call = place.backend.shortcut(job, params, arguments, self.call)
+        late = [at for at, spec in enumerate(schema.attrs) if spec in self._late]
+
+        def move(spec: Any, value: Any) -> Any:
+            return value if given.is_scalar(value) else backends.moved(value, *place)
+
+        def run(out: Any, *arguments: Any) -> Any:
+            values = dict(enumerate(attrs)) | dict(zip(late, arguments[count:], strict=True))
+            inputs = given.mapped(schema, arguments[:count], move)
+            return self._keyed(*inputs, *values.values(), out)
+
+        return run
 
     def _fallback(self, call: Checked, place: Place) -> Function:
         schema, backend = self.schema, place.backend
@@ -167,16 +163,27 @@ def _as_meta(name: str, value: Any) -> Any:
     return value if isinstance(value, Meta) else given.as_array(name, value)
 
 
+def _source(call: Checked) -> Place | None:
+    return given.place_of([(spec.name, v) for spec, v in given.each(call.schema, call.inputs)])
+
+
 def _place(call: Checked, attrs: Sequence[Any], out: Any) -> Place:
-    """Where a call runs: by its arrays, else by its `device`, else by its attrs' arrays."""
+    """Where a call runs: by its `device`, else by its arrays, else by its attrs' arrays."""
     schema = call.schema
-    arrays = [(spec.name, value) for spec, value in given.each(schema, call.inputs)]
-    place = given.place_of(arrays + [("out", array) for array in destinations.arrays(out)])
-    device = next((call.attrs[a.name] for a in schema.attrs if "device" in a.types), None)
-    if place and device and place.backend.name != device:
-        raise DeviceError(f"device is {device!r}, but the arrays are on {place}")
-    if place or device or schema.inputs:
-        return place or Place(backends.named(device or "cpu"))
+    pairs = zip(schema.attrs, attrs, strict=True)
+    device = next((value for spec, value in pairs if "device" in spec.types), None)
+    inputs = [(spec.name, value) for spec, value in given.each(schema, call.inputs)]
+    outs = [("out", array) for array in destinations.arrays(out)]
+    place = given.place_of(inputs + outs if device is None else outs)
+    if device is not None:
+        name = backends.name_of_device(device)
+        if place and place.backend.name != name:
+            raise DeviceError(f"device is {name!r}, but out is on {place}")
+        wanted = Place(*backends.device(device))
+        found = [p for p in (place, _source(call)) if p and p.backend is wanted.backend]
+        return found[0] if found and wanted.device is None else wanted
+    if place or schema.inputs:
+        return place or Place(backends.named("cpu"))
     elsewhere = [
         (spec.name, array)
         for spec, value in zip(schema.attrs, attrs, strict=True)

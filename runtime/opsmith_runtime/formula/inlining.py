@@ -100,7 +100,7 @@ def _setting(algebra: Algebra, schema: Schema, attr: Attr, value: Binding) -> Bi
     wants_text = bool({"str", "dtype"} & set(attr.types))
     kinds = "".join(_KINDS.get(name, "") for name in attr.types)
     fits = (
-        (value is None and attr.default is None)
+        (value is None and attr.takes_none)
         or (isinstance(value, str) and wants_text)
         or (isinstance(value, Term) and value.node.dtype == HOST and KIND[value.dtype] in kinds)
     )

@@ -1,84 +1,263 @@
-"""The plain form: a program as one NumPy or CuPy call for each node. It serves complex dtypes."""
+"""The plain form: a program as one NumPy or CuPy call for each node.
 
-import math
+It serves complex dtypes, and small inputs that are not worth a compile. Every value has its axes in
+one order, the broadcast dimensions and then the named indices, with size 1 for those that it lacks.
+"""
+
+import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from opsmith_runtime import dtypes
-from opsmith_runtime.formula.graph import Index, Node, Program, Subscripts
-from opsmith_runtime.formula.lowering import operand_kind
+from opsmith_runtime import dtypes, unrolling
+from opsmith_runtime.dtypes import KIND
+from opsmith_runtime.formula import mended
+from opsmith_runtime.formula.graph import AXIS, Index, Node, Program, Subscripts
+from opsmith_runtime.formula.lowering import lower, operand_kind
 from opsmith_runtime.formula.primitives import PRIMITIVES, REDUCTIONS
+from opsmith_runtime.quiet import quiet
+
+Function = Callable[..., Any]
+Shape = tuple[int, ...]
 
 # CuPy's own comparisons take a float32 subnormal for 0.
 _BY_PARTS = {"equal": "(a == c) & (b == d)", "not_equal": "(a != c) | (b != d)"}
+# NumPy adds one term after another, except along a contiguous last axis.
+_MOST_IN_SEQUENCE = 32
+_ORDER_MATTERS = {("sum", "float64"), ("sum", "complex128"), *(("prod", c) for c in dtypes.COMPLEX)}
 
 
-def evaluate(
-    program: Program,
-    xp: ModuleType,
-    operands: Sequence[Any],
-    params: Sequence[np.generic],
-    size: Callable[[Index], int],
-    compiled: Callable[..., Callable[..., Any]],
-) -> list[Any]:
-    """The outputs of a program lowered for `xp`, not yet broadcast and perhaps not new arrays.
+class Setting(NamedTuple):
+    """All of a call that the plain form depends on.
 
-    A value with indices has an axis for each, in their sorted order. `compiled` gives a function
-    for a real formula and its inputs' names.
+    `inputs` has each one's shape, which if it is `reshaped` is not the one that it comes in.
+    `compiled` gives a function for a real formula and its inputs' names. `gather` makes the result
+    of several outputs.
     """
-    nodes = program.nodes()
-    values: dict[Node, Any] = dict(zip(program.params(), map(xp.asarray, params), strict=True))
-    uses = Counter([*program.outputs, *(arg for node in nodes for arg in node.args)])
 
-    def spread(node: Node, indices: Sequence[Index | None]) -> Any:
-        """A node's value with an axis for each of `indices`, of size 1 if it lacks that one."""
-        own = sorted(node.indices)
-        if not own:
-            return values[node]
-        moved = values[node].transpose([own.index(index) for index in indices if index in own])
-        return moved[tuple(slice(None) if index in own else None for index in indices)]
+    xp: ModuleType
+    leading: Shape
+    size: Callable[[Index], int]
+    inputs: Sequence[Shape]
+    reshaped: Sequence[bool]
+    outputs: Sequence[Shape]
+    compiled: Callable[..., Function]
+    gather: Function | None
 
-    with np.errstate(all="ignore"):
-        for node in nodes:
-            indices = sorted(node.indices)
-            if node.op == "input":
-                values[node] = xp.asarray(operands[node.value])
-            elif node.op == "load":
-                values[node] = _loaded(xp, xp.asarray(operands[node.value[0]]), node.value[1])
-            elif node.op == "index":
-                values[node] = xp.arange(size(node.value))
-            elif node.op == "const":
-                values[node] = xp.asarray(node.value, dtypes.named(node.dtype))
-            elif node.op == "cast":
-                values[node] = values[node.args[0]].astype(dtypes.named(node.dtype))
-            elif node.reduces:
-                space = [*indices, *node.value.indices]
-                whole = xp.broadcast_to(spread(node.args[0], space), tuple(map(size, space)))
-                values[node] = _reduced(xp, node, whole)
-            elif node.op != "param":
-                name = PRIMITIVES[node.op].spelling("xp", operand_kind(node))
-                function = getattr(xp, name) if name else compiled(f"{node.op}(a)", "a")
-                if xp is not np and node.args[0].dtype == "complex64" and node.op in _BY_PARTS:
-                    function = partial(_by_parts, compiled(_BY_PARTS[node.op], *"abcd"))
-                values[node] = xp.asarray(function(*(spread(arg, indices) for arg in node.args)))
+
+@lru_cache(maxsize=4096)
+def needs_no_compile(program: Program) -> bool:
+    """Whether NumPy has all of it. It would round a float64 twice on the way to bfloat16."""
+    return not any(
+        not PRIMITIVES[node.op].spelling("xp", operand_kind(node))
+        if node.op in PRIMITIVES
+        else node.op == "cast" and (node.args[0].dtype, node.dtype) == ("float64", "bfloat16")
+        for node in lower(program, "xp").nodes()
+    )
+
+
+@lru_cache(maxsize=4096)
+def is_exact(program: Program) -> bool:
+    """Whether a real program's plain form gives what its kernel does, as IEEE 754 settles it all."""
+    # Of 0.0 and -0.0, NumPy takes now one and now the other as the greater.
+    picks = any(
+        n.op in ("maximum", "minimum", "clip") and KIND[n.dtype] == "f" for n in program.nodes()
+    )
+    nodes = [node for node in lower(program, "vector").nodes() if node.op in PRIMITIVES]
+    spellings = (str(PRIMITIVES[n.op].spelling("vector", operand_kind(n))) for n in nodes)
+    return not picks and all(
+        each.startswith(("operator.", "llvm.", "basic.")) for each in spellings
+    )
+
+
+def function(program: Program, setting: Setting) -> Function:
+    """`run(params, out, *inputs)` for a program lowered for `xp`. It gives new arrays."""
+    writer = _Writer(program, setting)
+    inputs = unrolling.numbered("x", program.inputs)
+    return unrolling.function(["params", "out", *inputs], writer.lines, quiet=quiet, **writer.names)
+
+
+class _Writer:
+    def __init__(self, program: Program, setting: Setting) -> None:
+        self._setting, self._xp = setting, setting.xp
+        self.lines = ["call = quiet().run"]
+        self.names: dict[str, Any] = {}
+        nodes = program.nodes()
+        named = sorted(
+            {i for node in nodes for i in node.indices if i[0] != AXIS}.union(
+                i for node in nodes if node.reduces for i in node.value.indices if i[0] != AXIS
+            ).union(i for own in program.subscripts or () for i in own if i and i[0] != AXIS)
+        )
+        self._order = [*((AXIS, axis) for axis in range(len(setting.leading))), *named]
+        self._params = program.params()
+        self._values: dict[Node, str] = {}
+        self._shapes: dict[Node, Shape] = {}
+        # The nodes whose values are new arrays.
+        self._new: set[Node] = set()
+        uses = Counter([*program.outputs, *(arg for node in nodes for arg in node.args)])
+        for number, node in enumerate(nodes):
+            expression = self._expression(node)
+            self._values[node] = expression if expression.isidentifier() else f"v{number}"
+            self.lines += [f"v{number} = {expression}"] * (not expression.isidentifier())
             uses.subtract(node.args)
-            for arg in node.args:
-                if not uses[arg]:
-                    values.pop(arg, None)
-    layouts = program.subscripts or [()] * len(program.outputs)
-    return list(map(spread, program.outputs, layouts))
+            done = {self._values[a] for a in node.args if not uses[a]} - {self._values[node]}
+            self.lines += [f"del {name}" for name in sorted(done) if name.startswith("v")]
+        subscripts = program.subscripts or [None] * len(program.outputs)
+        results = list(map(self._result, program.outputs, subscripts, setting.outputs))
+        whole = setting.gather and f"{self._name(setting.gather)}([{', '.join(results)}])"
+        self.lines.append(f"return {whole or results[0]}")
+
+    def _name(self, thing: Any) -> str:
+        self.names[name := f"k{len(self.names)}"] = thing
+        return name
+
+    def _call(self, function: Function, *arguments: str) -> str:
+        return f"call({', '.join([self._name(function), *arguments])})"
+
+    def _expression(self, node: Node) -> str:
+        xp, dtype = self._xp, dtypes.named(node.dtype)
+        self._shapes[node] = ()
+        if node.op in ("input", "load"):
+            return self._loaded(node)
+        if node.op == "param":
+            value = f"params[{self._params.index(node)}]"
+            return value if xp is np else self._call(xp.asarray, value)
+        if node.op == "const":
+            value = quiet().run(np.asarray, node.value, dtype)
+            return self._name(value) if xp is np else self._call(xp.asarray, self._name(value))
+        if node.op == "index":
+            self._shapes[node] = self._spread([node.value])
+            return f"{self._call(xp.arange, self._name(self._shapes[node][0]))}" + (
+                f".reshape({self._name(self._shapes[node])})"
+            )
+        if node.op not in ("real", "imag"):
+            self._new.add(node)
+        if node.reduces:
+            return self._reduced(node)
+        self._shapes[node] = _broadcast([self._shapes[arg] for arg in node.args])
+        args = [self._values[arg] for arg in node.args]
+        if node.op == "cast":
+            return f"call({args[0]}.astype, {self._name(dtype)})"
+        if xp is np and not self._shapes[node] and (quick := self._on_scalars(node)):
+            return quick
+        return self._call(self._primitive(node), *args)
+
+    def _on_scalars(self, node: Node) -> str | None:
+        """A ufunc takes ten times as long for NumPy's scalars as an operator does."""
+        args = [self._values[arg] + "[()]" * (arg.op == "const") for arg in node.args]
+        home, _, name = (
+            PRIMITIVES[node.op].spelling("vector", operand_kind(node)) or ""
+        ).partition(".")
+        if node.op == "where":
+            self._new.discard(node)
+            return f"{args[1]} if {args[0]} else {args[2]}"
+        return self._call(getattr(operator, name), *args) if home == "operator" else None
+
+    def _primitive(self, node: Node) -> Function:
+        xp, compiled, kind = self._xp, self._setting.compiled, operand_kind(node)
+        name = PRIMITIVES[node.op].spelling("xp", kind)
+        if xp is not np and node.args[0].dtype == "complex64" and node.op in _BY_PARTS:
+            return partial(_by_parts, compiled(_BY_PARTS[node.op], *"abcd"))
+        if kind == "c" and node.op in mended.__all__:
+            return partial(getattr(mended, node.op), xp)
+        return getattr(xp, name) if name else compiled(f"{node.op}(a)", "a")  # type: ignore[no-any-return]
+
+    def _spread(self, indices: Sequence[Index | None]) -> Shape:
+        """The shape of a value with some indices, without the 1s at its start."""
+        first = min((self._order.index(i) for i in indices if i), default=len(self._order))
+        return tuple(self._setting.size(i) if i in indices else 1 for i in self._order[first:])
+
+    def _loaded(self, node: Node) -> str:
+        slot, subscripts = node.value if node.op == "load" else (node.value, ())
+        value, shape = f"x{slot}", self._setting.inputs[slot]
+        if self._xp is not np:
+            value = self._call(self._xp.asarray, value)
+        if self._setting.reshaped[slot]:
+            value += f".reshape({self._name(shape)})"
+        self._shapes[node] = shape
+        if node.op == "input" or self._is_in_order(subscripts):
+            return value
+        self._shapes[node] = self._spread(subscripts)
+        arranged = partial(_arranged, self._xp, subscripts, self._order)
+        return f"{self._call(arranged, value)}.reshape({self._name(self._shapes[node])})"
+
+    def _is_in_order(self, subscripts: Subscripts) -> bool:
+        return len(subscripts) <= len(self._order) and all(
+            own in (None, index)
+            for own, index in zip(reversed(subscripts), reversed(self._order), strict=False)
+        )
+
+    def _reduced(self, node: Node) -> str:
+        xp, (operand,), over = self._xp, node.args, node.value.indices
+        value, dtype = self._values[operand], dtypes.named(node.dtype)
+        whole = _broadcast([self._shapes[operand], self._spread(over)])
+        if whole != self._shapes[operand]:
+            value = self._call(xp.broadcast_to, value, self._name(whole))
+        axes = tuple(self._order.index(index) - len(self._order) for index in over)
+        kept = tuple(1 if at - len(whole) in axes else size for at, size in enumerate(whole))
+        keeps = self._shapes[node] = kept if node.indices else ()
+        length = int(np.prod([whole[axis] for axis in axes]))
+        if not length:
+            fill = partial(xp.full, keeps, REDUCTIONS[node.op].identity(node.dtype), dtype)
+            return self._call(fill)
+        is_widest = (node.op, operand.dtype) in _ORDER_MATTERS
+        if xp is np and not (is_widest and length > _MOST_IN_SEQUENCE):
+            if not keeps and node.op == "sum" and operand.dtype == "bool":
+                return self._call(partial(_counted, dtype), value)
+            step = getattr(np, REDUCTIONS[node.op].step).reduce
+            options = (axes if keeps else None, dtype, None, bool(keeps))
+            return self._call(step, value, *map(self._name, options))
+        return self._call(partial(_pairwise, xp, node, axes, length, keeps), value)
+
+    def _result(self, node: Node, subscripts: Subscripts | None, shape: Shape) -> str:
+        xp, value, own = self._xp, self._values[node], self._shapes[node]
+        if (
+            subscripts is not None
+            and own
+            and not (len(own) <= len(shape) and self._is_in_order(subscripts))
+        ):
+            places = [
+                self._order.index(i) - len(self._order) for i in subscripts if i in node.indices
+            ]
+            if places != sorted(places):
+                value = self._call(
+                    xp.moveaxis, value, self._name(places), self._name(sorted(places))
+                )
+            own = tuple(
+                n if i in node.indices else 1 for i, n in zip(subscripts, shape, strict=True)
+            )
+            value += f".reshape({self._name(own)})"
+        is_new = node in self._new and own == shape
+        self._new.discard(node)
+        if not is_new:
+            is_whole = xp is np and own == shape
+            return self._call(np.array if is_whole else partial(_copied, xp, shape), value)
+        return value if shape else f"{self._name(xp.asarray)}({value})"
 
 
-def _by_parts(function: Callable[..., Any], x: Any, y: Any) -> Any:
+def _broadcast(shapes: Sequence[Shape]) -> Shape:
+    distinct = set(shapes) - {()}
+    return np.broadcast_shapes(*distinct) if len(distinct) > 1 else next(iter(distinct), ())
+
+
+def _by_parts(function: Function, x: Any, y: Any) -> Any:
     return function(x.real, x.imag, y.real, y.imag)
 
 
-def _loaded(xp: ModuleType, array: Any, subscripts: Subscripts) -> Any:
+def _copied(xp: ModuleType, shape: Shape, value: Any) -> Any:
+    return xp.broadcast_to(value, shape).copy()
+
+
+def _counted(dtype: np.dtype[Any], ones: Any) -> Any:
+    return dtype.type(np.count_nonzero(ones))
+
+
+def _arranged(xp: ModuleType, subscripts: Subscripts, order: Sequence[Index], array: Any) -> Any:
+    """An array with one axis for each of its indices, in their order."""
     array = array[(*(slice(None) if index else 0 for index in subscripts), ...)]
     axes = list(filter(None, subscripts))
     while repeated := [at for at, index in enumerate(axes) if axes.count(index) > 1]:
@@ -86,15 +265,14 @@ def _loaded(xp: ModuleType, array: Any, subscripts: Subscripts) -> Any:
         second = axes.index(axes[first], first + 1)
         array = xp.diagonal(array, 0, first, second)
         axes = [*(index for at, index in enumerate(axes) if at not in (first, second)), axes[first]]
-    return array.transpose([axes.index(index) for index in sorted(axes)])
+    return array.transpose([axes.index(index) for index in order if index in axes])
 
 
-def _reduced(xp: ModuleType, node: Node, whole: Any) -> Any:
-    kept = whole.shape[: len(node.indices)]
-    # NumPy sums pairwise only along a contiguous last axis.
-    rows = xp.ascontiguousarray(whole).reshape(*kept, math.prod(whole.shape[len(kept) :]))
-    dtype = dtypes.named(node.dtype)
-    if not rows.shape[-1]:
-        return xp.full(kept, REDUCTIONS[node.op].identity(node.dtype), dtype)
-    options = {"dtype": dtype} if node.op in ("sum", "prod") else {}
-    return xp.asarray(getattr(xp, node.op)(rows, axis=-1, **options))
+def _pairwise(
+    xp: ModuleType, node: Node, axes: Shape, length: int, shape: Shape, whole: Any
+) -> Any:
+    last = tuple(range(-len(axes), 0))
+    moved = whole if axes == last else xp.moveaxis(whole, axes, last)
+    rows = xp.ascontiguousarray(moved).reshape((*shape, length) if 0 in shape else (-1, length))
+    options = {"dtype": dtypes.named(node.dtype)} if node.op in ("sum", "prod") else {}
+    return getattr(rows, node.op)(-1, **options).reshape(shape)

@@ -116,7 +116,7 @@ moved = where(isinf(x), copysign(huge, x), where(y > x, x + step, x - step))
 moved = where(moved == 0, copysign(0, x), moved)
 out = astype(where((x < y) | (x > y), moved, where(x == y, y, nan)), dtype)
 """
-_SIGNED_POW = "where(y >= 0, _power(x, y), where(abs(x) == 1, _power(x, y & 1), 0))"
+_SIGNED_POW = "where((y >= 0) | (abs(x) == 1), _power(x, where(y >= 0, y, y & 1)), 0)"
 _SHIFT_FITS = "(y >= 0) & (y < _width(x))"
 _SIGMOID = "where(real(x) < 0, exp(x) / (1 + exp(x)), 1 / (1 + exp(-x)))"
 

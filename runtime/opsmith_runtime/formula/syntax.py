@@ -42,6 +42,7 @@ REDUCERS = (*REDUCTIONS, "mean")
 FUNCTIONS = {
     "astype": 2,
     "count": 0,
+    "isdtype": 2,
     **dict.fromkeys(REDUCERS, 1),
     **{name: len(p.params.split()) for name, p in PRIMITIVES.items() if not name.startswith("_")},
 }

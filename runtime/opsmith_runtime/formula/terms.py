@@ -217,7 +217,10 @@ class Algebra:
         wide = (
             dtypes.promote([computed, "float64"]) if adds_up and KIND[dtype] in "fc" else computed
         )
-        node = self.graph.reduction(reduction.name, wide, self.coerce(term, computed), over)
+        # Bools are counted as they are, so that a kernel can take many at once.
+        counts = name == "sum" and term.node.dtype == "bool"
+        operand = term.node if counts else self.coerce(term, computed)
+        node = self.graph.reduction(reduction.name, wide, operand, over)
         if name == "mean":
             node = self.apply("divide", Term(node, wide), self.attr(over.indices, "int64")).node
         return Term(self._cast(node, computed), dtype, weak)
@@ -237,14 +240,16 @@ class Algebra:
         if term.node.dtype == HOST:
             term = Term(self.coerce(term, "float64"), "float64")
         low, high = dtypes.integer_range(dtype)
+        least = self.number(float(low))
         above = self.apply("greater_equal", term, self.number(float(high + 1)))
-        below = self.apply("less", term, self.number(float(low)))
-        outside = self.apply("logical_or", above, below)
-        outside = self.apply("logical_or", outside, self.apply("isnan", term))
-        safe = self.apply("where", outside, self.number(0), term)
-        whole = Term(self._cast(safe.node, dtype), dtype)
-        whole = self.apply("where", below, self.number(low), whole)
-        return self.apply("where", above, self.number(high), whole)
+        safe = self.apply("where", self.apply("greater", term, least), term, least)
+        safe = self.apply("where", above, self.number(0), safe)
+        whole = self.apply(
+            "where", above, self.number(high), Term(self._cast(safe.node, dtype), dtype)
+        )
+        return (
+            self.apply("where", self.apply("isnan", term), self.number(0), whole) if low else whole
+        )
 
     def to_storage(self, term: Term, dtype: str) -> Node:
         """The node to write to an array of `dtype`."""

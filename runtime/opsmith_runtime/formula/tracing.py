@@ -251,6 +251,12 @@ class _Tracer:
                 message = f'`{ast.unparse(args[1])}` is not the name of a dtype, such as "float16"'
                 raise FormulaError(message, args[1], str(dtype), dtypes.GROUPS["all"])
             return self.algebra.astype(self.term(args[0]), dtype)
+        if name == "isdtype":
+            word, words = self.value(args[1]), (*dtypes.GROUPS["all"], *dtypes.GROUPS)
+            if word not in words:
+                message = f'`{ast.unparse(args[1])}` is not a dtype or a group, such as "floating"'
+                raise FormulaError(message, args[1], str(word), words)
+            return self.algebra.number(self.term(args[0]).dtype in dtypes.expand([str(word)]))
         if name == "_width":
             return self.algebra.number(8 * dtypes.itemsize(self.term(args[0]).dtype))
         return self.algebra.apply(name, *map(self.term, args))

@@ -1,7 +1,7 @@
 """The arguments with which an op is tested. All are on the host, and drawn with a fixed seed."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -89,7 +89,7 @@ def drawn(schema: Schema, examples: Sequence[Example], dtype: str) -> Iterator[C
             attrs |= {spec.name: dtype for spec in schema.attrs if spec.types == ("dtype",)}
         originals = iter([array for _, array in given.each(schema, like.inputs)])
         inputs = given.mapped(
-            schema, shapes, lambda spec, shape: _draw(random, spec, shape, dtype, next(originals))
+            schema, shapes, lambda spec, shape: draw(random, spec, shape, dtype, next(originals))
         )
         return Call(inputs, attrs, is_edge)
 
@@ -133,7 +133,7 @@ def _any_value(spec: Attr, shown: list[Call]) -> Any:
     return value
 
 
-def _draw(random: np.random.Generator, spec: Input, shape: Any, dtype: str, shown: Host) -> Host:
+def draw(random: np.random.Generator, spec: Input, shape: Any, dtype: str, shown: Host) -> Host:
     if spec.dtypes is not None:
         natural = dtypes.name_of(shown.dtype) if shown.size else dtype
         dtype = nearest(natural, spec.dtypes) or spec.dtypes[-1]
@@ -160,3 +160,13 @@ def _draw(random: np.random.Generator, spec: Input, shape: Any, dtype: str, show
 
 def with_device(schema: Schema, attrs: Mapping[str, Any], backend: str) -> dict[str, Any]:
     return {**attrs, **{spec.name: backend for spec in schema.attrs if "device" in spec.types}}
+
+
+def bound(
+    function: Callable[..., Any], schema: Schema, inputs: Sequence[Any], attrs: Mapping[str, Any]
+) -> Callable[..., Any]:
+    """One of an op's public functions with its arguments, by name unless some are variadic."""
+    if inputs and schema.inputs[-1].variadic:
+        return partial(function, *inputs[:-1], *inputs[-1], **attrs)
+    names = [spec.name for spec in schema.inputs]
+    return partial(function, **dict(zip(names, inputs, strict=True)), **attrs)

@@ -1,6 +1,5 @@
 """Checks a gradient against finite differences of the op's own value, taken in float64."""
 
-from collections import namedtuple
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -11,12 +10,11 @@ from opsmith_runtime import backends, dtypes
 from opsmith_runtime.backends.protocol import Backend
 from opsmith_runtime.dispatch import destinations, inference
 from opsmith_runtime.dispatch import inputs as given
-from opsmith_runtime.dispatch.op import Op
 from opsmith_runtime.errors import KernelError
 from opsmith_runtime.schema import Input, KernelKey, Schema
-from opsmith_runtime.testing.calls import Call, with_device
+from opsmith_runtime.testing.calls import Call, bound, with_device
 from opsmith_runtime.testing.comparing import widened
-from opsmith_runtime.testing.subjects import Subject, widest
+from opsmith_runtime.testing.subjects import Subject, op_of, widest
 
 _STEP = 1e-6
 _SAMPLES = 6
@@ -51,8 +49,7 @@ def _in_float64(op: Subject) -> Callable[[dict[str, Any], list[Any]], list[Any]]
     schema, cpu = op.schema, backends.named("cpu")
     here = [kernel for kernel in schema.kernels if kernel.backend == "cpu"]
     if any(kernel.is_formula or "float64" in kernel.dtypes for kernel in here):
-        fields = [f"output{number}" for number in range(len(schema.outputs))]
-        wide = Op(widest(schema), namedtuple("Result", fields) if len(fields) > 1 else None)
+        wide = op_of(widest(schema))
 
         def run(attrs: dict[str, Any], inputs: list[Any]) -> list[Any]:
             result = wide.call(*inputs, *with_device(schema, attrs, "cpu").values(), None)
@@ -69,7 +66,7 @@ def _pulled_back(
 ) -> tuple[list[Any], Any]:
     """Random gradients of the flat outputs, and from them those of the inputs, on the host."""
     attrs = with_device(op.schema, call.attrs, backend.name)
-    result, pullback = op.vjp(**op.named(op.placed(backend, call)), **attrs)
+    result, pullback = bound(op.vjp, op.schema, op.placed(backend, call), attrs)()
     seeds: list[Any] = []
 
     def seed(output: Any) -> Any:

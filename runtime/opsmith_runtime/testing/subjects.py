@@ -1,8 +1,10 @@
 """An op under test: calls it with host arrays on any backend, and asks its reference."""
 
 import warnings
+from collections import namedtuple
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property, lru_cache
 from importlib import import_module
 from typing import Any
 
@@ -13,7 +15,8 @@ from opsmith_runtime import dtypes
 from opsmith_runtime.backends.protocol import Backend
 from opsmith_runtime.dispatch import destinations, inference
 from opsmith_runtime.dispatch import inputs as given
-from opsmith_runtime.errors import KernelError, OpError
+from opsmith_runtime.dispatch.op import Op
+from opsmith_runtime.errors import DTypeError, KernelError, OpError
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import KernelKey, Schema
 from opsmith_runtime.testing import calls
@@ -36,15 +39,21 @@ class Subject:
         self.schema: Schema = module.registry.ops[name]
         self.examples, self.reference = examples, reference
 
-    def successes(self, backend: Backend, key: KernelKey) -> Iterator[tuple[Call, list[Any]]]:
+    def successes(self, backend: Backend, key: KernelKey) -> list[tuple[Call, list[Any]]]:
         """Each drawn call that the op takes, with its results."""
+        return _successes(self, backend, key)
+
+    def _attempts(self, backend: Backend, key: KernelKey) -> Iterator[tuple[Call, list[Any]]]:
         schema, count = self.schema, 0
+        has_dtype_attr = any("dtype" in spec.types for spec in schema.attrs)
         joins = any(spec.dtypes is None for spec in schema.inputs)
         for call in calls.drawn(schema, self.examples, key.dtype):
             try:
                 metas = self.infer(call.inputs, call)
             except OpError as refusal:
-                if joins and not call.is_edge:
+                # Not every input dtype need go with the one that an attr names.
+                is_mismatch = isinstance(refusal, DTypeError) and has_dtype_attr
+                if joins and not call.is_edge and not is_mismatch:
                     raise
                 with pytest.raises(type(refusal)):
                     self.run(backend, call)
@@ -96,17 +105,27 @@ class Subject:
         )
 
     def run(self, backend: Backend, call: Call, inputs: Any = None, out: Any = None) -> Any:
-        arrays = self.named(inputs or self.placed(backend, call))
+        placed = inputs or self.placed(backend, call)
         attrs = calls.with_device(self.schema, call.attrs, backend.name)
         # Drawn values may lie where NumPy warns, as for the logarithm of a negative number.
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            return self._function(**arrays, **attrs, out=out)
+            return calls.bound(self._function, self.schema, placed, attrs)(out=out)
 
     def infer(self, inputs: list[Any], call: Call) -> list[Meta]:
-        return list(destinations.arrays(self._infer(**self.named(inputs), **call.attrs)))
+        return list(
+            destinations.arrays(calls.bound(self._infer, self.schema, inputs, call.attrs)())
+        )
 
-    def named(self, inputs: list[Any]) -> dict[str, Any]:
-        return {spec.name: value for spec, value in zip(self.schema.inputs, inputs, strict=True)}
+    def compiled(self, backend: Backend, call: Call) -> list[Any]:
+        """The results of the kernel itself, which with `compile: large` a small call never runs."""
+        attrs = calls.with_device(self.schema, call.attrs, backend.name)
+        return self.on_host(
+            backend, self._compiled.call(*self.placed(backend, call), *attrs.values(), None)
+        )
+
+    @cached_property
+    def _compiled(self) -> Op:
+        return op_of(self.schema._replace(compile="always"))
 
     def results(self, backend: Backend, call: Call) -> list[Any]:
         return self.on_host(backend, self.run(backend, call))
@@ -114,7 +133,23 @@ class Subject:
     def on_host(self, backend: Backend, result: Any) -> list[Any]:
         arrays = list(destinations.arrays(result))
         assert all(map(backend.holds, arrays))
-        return list(map(backend.to_host, arrays))
+        outputs = inference.per_output(self.schema, result, self.schema.name)
+        return [
+            np.zeros(array.shape, array.dtype) if spec.unset else backend.to_host(array)
+            for spec, value in zip(self.schema.outputs, outputs, strict=True)
+            for array in destinations.arrays(value)
+        ]
+
+
+# One op's checks come one after another, and all start from these.
+@lru_cache(maxsize=32)
+def _successes(op: Subject, backend: Backend, key: KernelKey) -> list[tuple[Call, list[Any]]]:
+    return list(op._attempts(backend, key))
+
+
+def op_of(schema: Schema) -> Op:
+    fields = [f"output{number}" for number in range(len(schema.outputs))]
+    return Op(schema, namedtuple("Result", fields) if len(fields) > 1 else None)
 
 
 def widest(schema: Schema) -> Schema:

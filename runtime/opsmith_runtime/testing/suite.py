@@ -1,5 +1,6 @@
 """The checks behind one op's generated tests."""
 
+import itertools
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -73,7 +74,9 @@ class Suite:
             with _falling_back():
                 results = self.op.results(backend, call)
             assert len(results) == len(expected), f"{call} gives {len(results)} arrays"
-            for result, value in zip(results, expected, strict=True):
+            if schema.compile == "large" and dtype in (None, *schema.kernels[0].dtypes):
+                results += self.op.compiled(backend, call)
+            for result, value in zip(results, itertools.cycle(expected), strict=False):
                 array = as_array(value)
                 if names_dtype(value):
                     assert result.dtype == array.dtype, f"{call} gives {result.dtype}"
@@ -90,6 +93,8 @@ class Suite:
                     continue
                 raise
             assert len(results) == len(expected), f"{call} gives {len(results)} arrays"
+            if self.schema.compile == "large":
+                results, expected = results + self.op.compiled(backend, call), expected * 2
             for result, array in zip(results, expected, strict=True):
                 if self.schema.rule is None:  # A reference need not use every input, or axis.
                     with suppress(ValueError):

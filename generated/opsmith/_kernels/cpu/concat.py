@@ -8,11 +8,14 @@ from opsmith_runtime.blocks import join
 
 
 def _kernel(meta, axis, xs):
-    return join(xs, axis, meta)
+    return join([x.reshape(-1) for x in xs], 0, meta) if axis is None else join(xs, axis, meta)
 
 
 def _dxs(meta, axis, xs, out, dout):
-    return ops.split(dout, [x.shape[axis] for x in xs], axis)
+    if axis is not None:
+        return ops.split(dout, [x.shape[axis] for x in xs], axis)
+    pieces = ops.split(dout, [x.size for x in xs])
+    return [piece.reshape(x.shape) for piece, x in zip(pieces, xs, strict=True)]
 
 
 _backward = {"xs": _dxs}

@@ -1,4 +1,4 @@
-"""Cuts and joins large arrays on all threads."""
+"""Copies, cuts and joins large arrays on all threads."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from opsmith_runtime import dtypes
 from opsmith_runtime.backends.cpu.support import library, pieces
 from opsmith_runtime.backends.protocol import parts
 from opsmith_runtime.dispatch.fused import fused
@@ -22,10 +21,14 @@ def exchange(whole: Any, arrays: Sequence[Any], axis: int, *, joins: bool) -> No
         launch = library.launcher(library.address("pieces_task"), chunks, words)
         launch(library.NO_PARAMS, whole, np.fromiter(arrays, object, len(arrays)))
         return
-    is_complex = dtypes.name_of(whole.dtype) in dtypes.COMPLEX
     for part, array in zip(parts(whole, axis, arrays), arrays, strict=True):
-        source, target = (array, part) if joins else (part, array)
-        if is_complex:
-            target[...] = source
-        else:
-            _copy(source, out=target)
+        assign(*((part, array) if joins else (array, part)))
+
+
+def assign(target: Any, source: Any) -> None:
+    """As bits, so that one kernel serves all dtypes of a size."""
+    source = source if source.shape == target.shape else np.broadcast_to(source, target.shape)
+    if target.itemsize > 8:
+        target, source = (each[..., None].view("uint64") for each in (target, source))
+    bits = f"u{target.itemsize}"
+    _copy(source.view(bits), out=target.view(bits))

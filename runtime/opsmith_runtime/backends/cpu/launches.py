@@ -48,10 +48,13 @@ def elementwise(job: Elementwise) -> Function:
 
 
 def shortcut(
-    job: Elementwise, params: Any, arguments: Sequence[Any], miss: Function, most_bytes: int
+    job: Elementwise,
+    params: Any,
+    arguments: Sequence[Any],
+    miss: Function,
+    least: int,
+    most_bytes: int,
 ) -> Function:
-    if len(job.program.outputs) != 1:
-        return miss
     kernel = _kernel(job.program)
     dtype = dtypes.named(job.program.outputs[0].dtype)
     most = (most_bytes - 1) // dtype.itemsize
@@ -60,6 +63,7 @@ def shortcut(
             kernel.loop,
             params.ctypes.data,
             kernel.chunk_size,
+            least,
             most,
             id(dtype),
             dtype.itemsize,
@@ -80,4 +84,6 @@ def recycling(run: Function) -> Function:
 
 @cache
 def _recycler() -> Callable[[Function], Function]:
-    return recycler.decorator(library.address("recycled_malloc"), library.address("recycled_free"))
+    return recycler.decorator(
+        {name: library.address(f"recycled_{name}") for name in recycler.FUNCTIONS}
+    )

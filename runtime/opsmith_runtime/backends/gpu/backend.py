@@ -30,6 +30,9 @@ class GpuBackend(Backend):
     def device_of(self, array: Array) -> Hashable:
         return _buffers(array)[0].data.device_id  # type: ignore[no-any-return]
 
+    def device_number(self, device: Any) -> Hashable:
+        return device.id if isinstance(device, self.xp.cuda.Device) else None
+
     def scope(self, run: Function, device: Hashable, output_bytes: int) -> Function:
         if device is None or self._device_count == 1:
             return run

@@ -23,6 +23,9 @@ class Accumulator:
     def __init__(self, f: Function, node: Node) -> None:
         self._f, self._node = f, node
         self._block_dtype = node.args[0].dtype if node.op == "sum" else node.dtype
+        self._block_dtype = (
+            "uint8" if node.op == "sum" and self._block_dtype == "bool" else self._block_dtype
+        )
         compensated = node.op == "sum" and self._block_dtype == "float64"
         self.state_dtypes = [node.dtype] * (1 + compensated)
 

@@ -120,9 +120,9 @@ def _loop_across(job: Rowwise, sizes: Sequence[int]) -> int | None:
     """The loop over rows along which vectors should run, or None if along the rows themselves."""
 
     def gathers(loop: Dimension) -> int:
-        return sum(
-            stride not in (0, size) for stride, size in zip(loop.strides, sizes, strict=False)
-        )
+        """Beyond a cache line, all strides are as bad."""
+        pairs = zip(loop.strides, sizes, strict=False)
+        return sum(1 + (abs(stride) >= 64) for stride, size in pairs if stride not in (0, size))
 
     inner = job.along[-1]
     usable = [

@@ -26,6 +26,7 @@ class Shortcut(NamedTuple):
     loop: int
     params: int
     chunk_size: int
+    least: int
     most_allocated: int
     descr: int
     itemsize: int
@@ -124,7 +125,7 @@ def _shortcut(f: Function) -> None:
     with f.loop(0, ndim(first.get())) as axis:
         product.set(product.get() * f.word(shape, axis))
     size = product.get()
-    require(size > 0)
+    require(size >= shortcut.least)
 
     out = f.word(args, arg_count - 1)
     result, allocates = f.variable(out), out == f.imported("Py_None")

@@ -21,7 +21,13 @@ from opsmith_runtime.errors import DeviceError
 
 NO_PARAMS = np.empty(0, np.int64)
 
-_EXPORTS = ("launch", "shortcut", "tile_task", "pieces_task", "recycled_malloc", "recycled_free")
+_EXPORTS = (
+    "launch",
+    "shortcut",
+    "tile_task",
+    "pieces_task",
+    *(f"recycled_{name}" for name in recycler.FUNCTIONS),
+)
 
 
 def _emit(module: Module) -> None:

@@ -5,7 +5,7 @@ the GIL held. A request that no kept block fits releases them all, so peak memor
 """
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any
 
@@ -15,6 +15,7 @@ from opsmith_runtime.backends.cpu.llvm.values import Value
 from opsmith_runtime.backends.cpu.support import cpython
 
 MOST_KEPT_BYTES = 1 << 28
+FUNCTIONS = ("malloc", "calloc", "free")
 _SMALLEST_KEPT = 1 << 17
 _SLOTS = 64
 
@@ -38,6 +39,7 @@ IMPORTS = {
 def emit(module: Module) -> None:
     _release(module.function("release_blocks", 0))
     _malloc(module.function("recycled_malloc", 2))
+    _calloc(module.function("recycled_calloc", 3))
     _free(module.function("recycled_free", 3))
 
 
@@ -72,6 +74,14 @@ def _malloc(f: Function) -> None:
     f.returns(f.call(numpy.malloc, "int64", context, size))
 
 
+def _calloc(f: Function) -> None:
+    """Fresh pages are zero for nothing, so it takes no block. It makes room, as `_malloc` does."""
+    context, count, size = f.args
+    with f.when(count * size >= _SMALLEST_KEPT):
+        f.call("release_blocks", "int64")
+    f.returns(f.call(_records(f)[0].calloc, "int64", context, count, size))
+
+
 def _free(f: Function) -> None:
     context, address, size = f.args
     numpy, shelf = _records(f)
@@ -83,13 +93,13 @@ def _free(f: Function) -> None:
     f.call(numpy.free, "void", context, address, size)
 
 
-def decorator(malloc: int, free: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def decorator(addresses: Mapping[str, int]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Makes a function allocate through the recycler, unless the user chose another allocator."""
     size = _ALLOCATOR_OFFSET + WORD * len(_ALLOCATOR)
     handler = immortal((ctypes.c_int64 * (size // WORD))())
     ctypes.memmove(handler, _default_address, size)
     ctypes.memmove(handler, b"opsmith_recycler\0", 17)
-    for field, address in (("malloc", malloc), ("free", free)):
+    for field, address in addresses.items():
         handler[_ALLOCATOR_OFFSET // WORD + _ALLOCATOR.index(field)] = address
     pointer, thing = ctypes.c_void_p, ctypes.py_object
     new_capsule = cpython.api("PyCapsule_New", thing, pointer, ctypes.c_char_p, pointer)

@@ -2,7 +2,15 @@
 
 import math
 
-from opsmith_runtime.backends.cpu.llvm.values import Value, at_least, at_most, fma, matched, where
+from opsmith_runtime.backends.cpu.llvm.values import (
+    Value,
+    at_least,
+    at_most,
+    fma,
+    intrinsic,
+    matched,
+    where,
+)
 from opsmith_runtime.backends.cpu.vector.coefficients import EXPM1, LN2_PARTS, LOG_FOR_POW
 from opsmith_runtime.backends.cpu.vector.exact import fused, ordered_two_sum, two_product
 from opsmith_runtime.backends.cpu.vector.exponential import (
@@ -29,6 +37,17 @@ _TWO_THIRDS_REST = 2.0**-53 / 3
 def pow(x: Value, y: Value) -> Value:
     """`x**y`, with the special cases of C99."""
     x, y = matched(x, y)
+    # The exponents that array code uses most have a quicker way, for any lane that has one.
+    result, is_square, is_root = x.f.variable(x * x), y == 2, (y == 0.5) & (x >= 0)
+    with x.f.when((~is_square).any()):
+        with x.f.when((~is_square & ~is_root).any()):
+            result.set(where(is_square, result.get(), _any_power(x, y)))
+        with x.f.when(is_root.any()):
+            result.set(where(is_root, intrinsic("sqrt", abs(x)), result.get()))
+    return result.get()
+
+
+def _any_power(x: Value, y: Value) -> Value:
     k, f = decompose(abs(x))
     magnitude = (_in_float64 if x.dtype == "float32" else _in_pairs)(k, f, y)
     result = x.f.variable(magnitude)

@@ -1,0 +1,176 @@
+# yaml-language-server: $schema=../generated/docs/spec.schema.json
+defaults:
+  inputs: [x]
+  dtypes: [bool, integer, floating]
+
+ops:
+  - name: argmax
+    doc: The position of the greatest element. Of equal ones it is the first, and so it is of NaNs.
+    <<: &extreme
+      attrs:
+        axis: {type: axis, default: null, doc: "By default, the position in the flattened array."}
+        keepdims: {type: bool, default: false, doc: "Whether the axes stay, with size 1."}
+      infer_meta: |
+        if (x.size if axis is None else x.shape[axis]) == 0:
+            raise ShapeError(f"no elements have no extreme, as for {x.shape}")
+        return reduced(x, axis, keepdims, "int64")
+      setup: |
+        from functools import cache
+
+        from opsmith_runtime.blocks import SMALL_SIZE, fused, widened
+
+        BLOCK = 4096
+
+
+        @cache
+        def kernel(name, axis):
+            formula = f"min(where((x == {name}(x)) | isnan(x), at, size))"
+            return fused(formula, "x", "at", "size", dtype="int64", reduce=(axis,))
+
+
+        def position(name, x, axis):
+            """For a large array, on all threads where that is quicker than NumPy."""
+            if xp is np and (axis is None or x.shape[axis] == x.size):
+                flat = ops.reshape(x, (-1,))
+                whole = flat.size // BLOCK * BLOCK
+                tops = getattr(ops, name)(flat[:whole].reshape(-1, BLOCK), 1)
+                at = int(first(name, np.concatenate([tops, flat[whole:]]), 0))
+                if at >= tops.size:
+                    return np.array(whole + at - tops.size)
+                return np.array(at * BLOCK + first(name, flat[at * BLOCK : (at + 1) * BLOCK], 0))
+            if xp is not np or (x.strides[axis] == x.itemsize and x.shape[axis] >= 128):
+                return first(name, x, axis)
+            size, dtype = x.shape[axis], "float32" if x.dtype.kind in "fV" else "int32"
+            at = np.arange(size, dtype=dtype if size < 1 << 24 else "int64")
+            return kernel(name, axis)(x, at.reshape(-1, *[1] * (x.ndim - axis - 1)), size)
+
+
+        def first(name, x, axis):
+            return getattr(widened(x) if x.dtype.kind == "V" else x, f"arg{name}")(axis)
+    body: |
+      if x.size <= SMALL_SIZE and x.itemsize != 2:
+          return x.argmax(axis, keepdims=keepdims)
+      return (first if x.size <= SMALL_SIZE else position)("max", x, axis).reshape(meta.shape)
+    reference: np.argmax(x, axis, keepdims=keepdims)
+    examples:
+      - {args: {x: [[1, 5], [5, 2]]}, out: 1}
+      - {args: {x: [[1.0, 5.0], [.nan, 2.0]], axis: 1}, out: [1, 0]}
+      - {args: {x: [[1, 5], [5, 2]], axis: 0, keepdims: true}, out: [[1, 0]]}
+      - {args: {x: []}, raises: ShapeError}
+    bench: [{x: [n, n]}, {x: [n, n], axis: 0}, {x: [n, n], axis: 1}]
+
+  - name: argmin
+    doc: The position of the least element. Of equal ones it is the first, and so it is of NaNs.
+    <<: *extreme
+    body: |
+      if x.size <= SMALL_SIZE and x.itemsize != 2:
+          return x.argmin(axis, keepdims=keepdims)
+      return (first if x.size <= SMALL_SIZE else position)("min", x, axis).reshape(meta.shape)
+    reference: np.argmin(x, axis, keepdims=keepdims)
+    examples:
+      - {args: {x: [[3, 1], [1, 2]]}, out: 1}
+      - {args: {x: [[3, 1], [1, 2]], axis: 1}, out: [1, 0]}
+    bench: [{x: [n, n]}, {x: [n, n], axis: 0}, {x: [n, n], axis: 1}]
+
+  - name: nonzero
+    doc: The positions of the elements other than 0, in C order, as a vector for each axis.
+    outputs: {positions: {tuple: true}}
+    dtypes: [all]
+    infer_meta: |
+      if not x.ndim:
+          raise ShapeError("x needs at least one dimension")
+      return [Meta((None,), "int64")] * x.ndim
+    setup: from opsmith_runtime.blocks import SMALL_SIZE, copy
+    body: |
+      if xp is np and x.size <= SMALL_SIZE:
+          return list(map(np.ndarray.copy, x.nonzero()))
+      (flat,) = (x if x.dtype.kind == "b" else copy(x, "bool")).reshape(-1).nonzero()
+      positions = []
+      for size in x.shape[:0:-1]:
+          flat, before = flat // max(size, 1), flat
+          positions.append(before - flat * size)
+      return [flat, *reversed(positions)]
+    reference: np.nonzero(x)
+    examples:
+      - {args: {x: [[0, 3], [4, 5]]}, out: [[0, 1, 1], [1, 0, 1]]}
+      - {args: {x: 1}, raises: ShapeError}
+
+  - name: searchsorted
+    doc: Where each of `x2` would go in the rising vector `x1`, to keep it in order.
+    inputs:
+      x1: {domain: [1, 1]}
+      x2: {}
+      sorter: {optional: true, dtype: integer, doc: "The indices that sort `x1`, if it is not sorted."}
+    attrs:
+      side: {type: str, default: left, choices: [left, right], doc: On which side of equal elements.}
+    infer_meta: |
+      if x1.ndim != 1:
+          raise ShapeError(f"x1 must be a vector, not of shape {x1.shape}")
+      if sorter is not None:
+          agreed([x1, sorter])
+      return same(x2, "int64")
+    setup: from opsmith_runtime.blocks import gather, widened
+    body: |
+      if sorter is not None:
+          x1 = gather(x1, sorter, 0)
+      if x1.itemsize == 2:
+          x1, x2 = widened(x1), widened(x2)
+      return x1.searchsorted(x2, side)
+    reference: np.searchsorted(x1, x2, side, sorter)
+    examples:
+      - {args: {x1: [1, 2, 2, 4], x2: [[2, 3], [0, 5]]}, out: [[1, 3], [0, 4]]}
+      - {args: {x1: [4, 2, 1], x2: 2, side: right, sorter: [2, 1, 0]}, out: 2}
+    bench: [{x1: [n], x2: [n, n]}]
+
+  - name: sort
+    doc: Each row along an axis in order. NaN counts as the greatest.
+    attrs: &sorting
+      axis: {type: axis, default: -1}
+      descending: {type: bool, default: false}
+      stable: {type: bool, default: true, doc: Whether equal elements must keep their order.}
+    infer_meta: same(x)
+    setup: |
+      from opsmith_runtime.blocks import copy, widened
+
+
+      def rising(x, axis, stable):
+          out = x.copy("K")
+          if xp is not np or (stable and x.size <= 256):
+              out.sort(axis, "stable")
+              return out
+          out.sort(axis)
+          # Only by the signs of zeros can a stable sort be told from this far quicker one.
+          if stable and x.dtype.kind == "f" and not out.all():
+              before, after = np.moveaxis(x, axis, -1), np.moveaxis(out, axis, -1)
+              after[after == 0] = before[before == 0]
+          return out
+    body: |
+      keys = widened(x) if x.itemsize == 2 else x
+      if descending:
+          out = copy(xp.flip(rising(xp.flip(keys, axis), axis, stable), axis))
+      else:
+          out = rising(keys, axis, stable)
+      return out if keys is x else copy(out, x.dtype)
+    backward:
+      x: ops.take_along_axis(dout, ops.argsort(ops.argsort(x, axis, descending), axis), axis)
+    reference: |
+      out = np.sort(x, axis, stable=stable)
+      return np.flip(out, axis) if descending else out
+    examples:
+      - {args: {x: [[3, 1, 2], [0, 5, 4]]}, out: [[1, 2, 3], [0, 4, 5]]}
+      - {args: {x: [1.0, .nan, 2.0], descending: true}, out: [.nan, 2.0, 1.0]}
+
+  - name: argsort
+    doc: The indices that put each row along an axis in order, as `sort` does.
+    attrs: *sorting
+    infer_meta: same(x, "int64")
+    setup: from opsmith_runtime.blocks import widened
+    body: |
+      keys, kind = widened(x) if x.dtype.kind == "V" else x, "stable" if stable else None
+      if not descending:
+          return keys.argsort(axis, kind)
+      return x.shape[axis] - 1 - xp.flip(xp.flip(keys, axis).argsort(axis, kind), axis)
+    reference: np.argsort(-x.astype("float64") if descending else x, axis, stable=stable)
+    examples:
+      - {args: {x: [[3, 1, 2], [5, 5, 4]]}, out: [[1, 2, 0], [2, 0, 1]]}
+      - {args: {x: [1, 2, 1], descending: true}, out: [1, 0, 2]}
