@@ -8,7 +8,17 @@ from typing import Any
 
 from benchmarks import machine, race, report
 from benchmarks.contestants import PEERS
-from benchmarks.suites import copies, fused, gradients, layouts, rows, small, startup, strings
+from benchmarks.suites import (
+    copies,
+    fused,
+    gradients,
+    layouts,
+    rows,
+    small,
+    standard,
+    startup,
+    strings,
+)
 
 RACES = {
     "fused": fused.SUITE,
@@ -17,6 +27,7 @@ RACES = {
     "copies": copies.SUITE,
     "rows": rows.SUITE,
     "gradients": gradients.SUITE,
+    "standard": standard.SUITE,
     "strings": strings.SUITE,
 }
 SUITES = (*RACES, "startup")

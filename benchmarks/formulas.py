@@ -17,7 +17,7 @@ class Formulas:
 
     def spellings(self, op: str) -> list[Callable[..., Any]]:
         """The library's own op, then the formula for it: either may be the faster."""
-        found = [getattr(self, op)]
+        found = [getattr(self, op, None) or getattr(self.xp, op)]
         if op in vars(Formulas) and op in vars(type(self)):
             found.append(MethodType(vars(Formulas)[op], self))
         return found

@@ -26,6 +26,9 @@ class NumPy(Formulas):
     strings_lower = staticmethod(np.strings.lower)
     strings_upper = staticmethod(np.strings.upper)
 
+    def permute_dims(self, x: np.ndarray, axes: tuple[int, ...], copy: bool) -> np.ndarray:
+        return x.transpose(axes).copy()
+
     def relu(self, x: np.ndarray) -> np.ndarray:
         return np.maximum(x, 0)
 

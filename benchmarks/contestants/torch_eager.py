@@ -35,6 +35,12 @@ class Torch(Formulas):
     stack = staticmethod(torch.stack)
     arange = staticmethod(torch.arange)
 
+    def permute_dims(self, x: Tensor, axes: tuple[int, ...], copy: bool) -> Tensor:
+        return x.permute(axes).contiguous()
+
+    def take(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+        return x.index_select(axis, indices)
+
     def to_int8(self, x: Tensor) -> Tensor:
         return x.to(torch.int8)
 

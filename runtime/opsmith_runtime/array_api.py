@@ -20,11 +20,12 @@ __array_api_version__ = "2025.12"
 
 e, inf, nan, pi, newaxis = math.e, math.inf, math.nan, math.pi, None
 
-bool = np.dtype("bool")
-int8, int16, int32, int64 = (np.dtype(name) for name in dtypes.SIGNED)
-uint8, uint16, uint32, uint64 = (np.dtype(name) for name in dtypes.UNSIGNED)
-float16, float32, float64 = (np.dtype(f"float{bits}") for bits in (16, 32, 64))
-complex64, complex128 = (np.dtype(name) for name in dtypes.COMPLEX)
+# NumPy's scalar types. Its dtype objects would not do: that of float64 equals None.
+bool = np.bool
+int8, int16, int32, int64 = np.int8, np.int16, np.int32, np.int64
+uint8, uint16, uint32, uint64 = np.uint8, np.uint16, np.uint32, np.uint64
+float16, float32, float64 = np.float16, np.float32, np.float64
+complex64, complex128 = np.complex64, np.complex128
 
 _KINDS = {
     "bool": "b",
@@ -200,13 +201,13 @@ class __array_namespace_info__:
                 continue
         return tuple(found)
 
-    def default_dtypes(self, *, device: Any = None) -> dict[str, np.dtype[Any]]:
+    def default_dtypes(self, *, device: Any = None) -> dict[str, Any]:
         backends.device("cpu" if device is None else device)
         floats = {"real floating": float64, "complex floating": complex128}
         return floats | {"integral": int64, "indexing": int64}
 
-    def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, np.dtype[Any]]:
+    def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, Any]:
         """Those of the standard, which has no half floats."""
         backends.device("cpu" if device is None else device)
         names = [name for name in dtypes.GROUPS["all"] if name not in dtypes.HALVES]
-        return {n: dtypes.named(n) for n in names if kind is None or isdtype(n, kind)}
+        return {n: dtypes.named(n).type for n in names if kind is None or isdtype(n, kind)}

@@ -127,7 +127,7 @@ def cases(names, *, defined=True):
 
 
 def test_no_function_is_left_out():
-    assert {*EXACT, *ROUNDED, "ndtr", "astype", "count", *REDUCERS} == set(FUNCTIONS)
+    assert {*EXACT, *ROUNDED, "ndtr", "astype", "count", "isdtype", *REDUCERS} == set(FUNCTIONS)
 
 
 @pytest.mark.parametrize(("name", "dtype"), cases(EXACT))

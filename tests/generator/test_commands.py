@@ -95,7 +95,8 @@ def test_text_that_the_locale_lacks_is_escaped(mine):
 def test_bench_times_small_and_large_calls_of_a_current_package(mine):
     assert "stale" in mine.run("bench").errors
     mine.gen()
-    small, large = json.loads(run(COMMAND, "bench", "twice", "--json"))
+    small, large, *others = json.loads(run(COMMAND, "bench", "twice", "--json"))
+    assert [row["inputs"].split()[-1] for row in others] == ["strided", "transposed"]
     assert small["speedup"] == small["reference_seconds"] / small["seconds"]
     assert np.prod(json.loads(large["inputs"].removeprefix("float32"))) > 500_000
     assert run(COMMAND, "bench", "head").splitlines()[1].split()[-2:] == ["-", "-"]
@@ -104,7 +105,7 @@ def test_bench_times_small_and_large_calls_of_a_current_package(mine):
 def test_bench_enlarges_an_example_of_single_numbers(mine):
     mine.write(SPEC.replace("reference: x + x", "examples: [{args: {x: 1.0}, out: 2.0}]"))
     mine.gen()
-    _, large = json.loads(run(COMMAND, "bench", "twice", "--json"))
+    _, large, *_ = json.loads(run(COMMAND, "bench", "twice", "--json"))
     assert np.prod(json.loads(large["inputs"].removeprefix("float32"))) > 500_000
 
 

@@ -89,7 +89,8 @@ each_formula_op = pytest.mark.parametrize(
 
 @each_formula_op
 def test_a_standard_op_compiles(name):
-    compile_standard_op(name, "bfloat16", (16, 256))
+    known = real_dtypes(opsmith.registry.ops[name])
+    compile_standard_op(name, "bfloat16" if "bfloat16" in known else known[-1], (16, 256))
 
 
 @pytest.mark.slow
@@ -102,6 +103,8 @@ def test_a_standard_op_compiles_for_every_dtype(name):
 @pytest.mark.slow
 @each_formula_op
 def test_a_standard_op_compiles_for_every_loop(name):
+    if "float32" not in real_dtypes(opsmith.registry.ops[name]):
+        pytest.skip("the loops are tried in floats")
     compile_standard_op(name, "float32", (4096, 512), order=(1, 0))
     compile_standard_op(name, "float16", (2**16, 2**16), grain="elements")
     compile_standard_op(name, "float64", (1001, 3), grain="bytes")

@@ -85,7 +85,7 @@ def test_empty_wholes_and_0d_pieces():
     check_split(*noise((3, 0)), [0, 0], 1)
     check_unstack(*noise((3,)), 0)
     check_unstack(*noise((1,)), 0)
-    assert opsmith.unstack(noise((0, 2))[1]) == []
+    assert opsmith.unstack(noise((0, 2))[1]) == ()
 
 
 @pytest.mark.parametrize("count", [100, 900, 4100])

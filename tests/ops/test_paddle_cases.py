@@ -23,7 +23,7 @@ def decoded(value):
 
 
 def listed(result):
-    return result if isinstance(result, list) else [result]
+    return list(result) if isinstance(result, list | tuple) else [result]
 
 
 def test_no_case_is_missing():

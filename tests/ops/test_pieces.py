@@ -10,7 +10,6 @@ LARGE = 1 << 20
 
 
 def assert_new_and_contiguous(pieces, whole):
-    assert type(pieces) is list
     for piece in pieces:
         assert piece.flags.c_contiguous and piece.flags.writeable
         assert not np.may_share_memory(piece, whole)
@@ -77,7 +76,7 @@ def test_split_reads_an_array_axis_and_sizes_anew_in_each_call():
 
 def test_unstack_keeps_empty_dimensions():
     assert_all_same(opsmith.unstack(np.zeros((0, 10, 1)), -2), [np.zeros((0, 1))] * 10)
-    assert opsmith.unstack(np.zeros((0, 3))) == []
+    assert opsmith.unstack(np.zeros((0, 3))) == ()
 
 
 def test_unstack_of_a_vector_gives_0d_arrays():

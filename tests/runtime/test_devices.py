@@ -168,3 +168,11 @@ def test_array_attrs_choose_the_device_when_nothing_else_does():
     assert_same(back(opsmith.arange(1, 3, device="mock")), [1, 2])
     stop.memory[0] = 4
     assert_same(back(opsmith.arange(np.array([1]), stop)), [1, 2, 3])
+
+
+@quietly
+def test_a_device_attr_takes_the_inputs_there():
+    there = opsmith.astype(X, "int32", device="mock")
+    assert_same(there.memory, X.astype("int32"))
+    assert_same(opsmith.ones_like(there, device="cpu"), np.ones((2, 2), "int32"))
+    assert type(opsmith.ones_like(there)) is type(opsmith.asarray([1], device="mock")) is MockArray

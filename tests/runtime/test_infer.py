@@ -52,7 +52,7 @@ def test_broadcasting_keeps_what_is_certain(a, b, result):
 def test_a_name_survives_where_a_rule_passes_it_through():
     x = floats("batch", 6)
     assert infer.split(x, 3, axis=1) == [floats("batch", 2)] * 3
-    assert infer.unstack(x, 1) == [floats("batch")] * 6
+    assert infer.unstack(x, 1) == (floats("batch"),) * 6
     assert infer.concat([x, x], 1) == floats("batch", 12)
     assert infer.stack([floats(None, 6), x]) == floats(2, "batch", 6)
     assert infer.less_than(floats("n"), floats(1, 6), 0) == Meta(("n", 6), bool)
@@ -71,7 +71,7 @@ def test_known_sizes_are_still_checked():
 
 
 def test_unstack_needs_num_for_an_axis_that_is_not_known():
-    assert infer.unstack(floats("n", 2), num=3) == [floats(2)] * 3
+    assert infer.unstack(floats("n", 2), num=3) == (floats(2),) * 3
     with pytest.raises(ShapeError, match="num is needed"):
         infer.unstack(floats("n", 2))
 

@@ -48,7 +48,7 @@ def test_kernels_are_keyed_by_backend_layout_and_dtype():
 
 
 def test_every_listed_name_exists_and_no_other():
-    assert all(getattr(opsmith, name) for name in dir(opsmith))
+    assert all(hasattr(opsmith, name) for name in dir(opsmith))
     with pytest.raises(AttributeError, match="no_such"):
         opsmith.no_such  # noqa: B018
 
@@ -71,3 +71,12 @@ def test_a_package_for_another_interface_asks_to_be_regenerated(generate, monkey
     monkeypatch.setattr("opsmith_codegen.outputs.namespaces.INTERFACE", 0)
     with pytest.raises(ImportError, match="Regenerate"):
         generate("- {name: f, inputs: [x], dtypes: [int64], formula: x}")
+
+
+def test_a_package_offers_names_from_a_module_written_by_hand(generate):
+    ops = generate("""
+        exports: {fractions: [Fraction], math: tau}
+        ops: [{name: f, inputs: [x], dtypes: [float32], formula: x, reference: x}]
+    """)
+    assert (ops.Fraction(1, 2), round(ops.tau, 2)) == (0.5, 6.28)
+    assert {"Fraction", "tau", "f"} <= set(ops.__all__)

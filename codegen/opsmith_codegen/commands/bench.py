@@ -68,7 +68,8 @@ def _rows(
     if not calls:
         nothing = dict.fromkeys(("seconds", "reference_seconds", "speedup"))
         yield {"op": name, "inputs": f"no {dtype} call on the cpu"} | nothing
-    reference, scope = declaration.snippet("reference"), {"np": np}
+    reference = declaration.snippet("reference")
+    scope: dict[str, Any] = {"np": np}
     if reference:
         exec(reference.function(declaration.parameters), scope)
     for layout, call in (pair for each in calls for pair in _layouts(schema, each)):

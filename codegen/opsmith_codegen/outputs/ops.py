@@ -74,7 +74,7 @@ def _returning(function: str, arguments: list[Source]) -> str:
 
 def _type(output: Output, element: str) -> str:
     if output.as_tuple:
-        return f"_t.Tuple[{element}, ...]"
+        return f"_t.Tuple[{element}]"
     return f"_t.List[{element}]" if output.list else element
 
 

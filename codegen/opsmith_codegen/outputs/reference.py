@@ -66,7 +66,7 @@ def _array_type(is_list: bool, own: tuple[str, ...] | None) -> str:
 
 def _example(function: str, schema: Schema, example: Example) -> str:
     keywords = {name: _shown(value) for name, value in example.args.items()}
-    positional = []
+    positional: list[Any] = []
     for spec in schema.inputs if any(spec.variadic for spec in schema.inputs) else ():
         positional += keywords.pop(spec.name) if spec.variadic else [keywords.pop(spec.name)]
     call = python.literal(Call(function, positional, keywords))

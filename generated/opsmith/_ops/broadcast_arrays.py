@@ -35,7 +35,7 @@ _op = _Op(
 def broadcast_arrays(
     *arrays: _t.Array,
     out: _t.Sequence[_t.Array] | None = None,
-) -> _t.Tuple[_t.Array, ...]:
+) -> _t.Tuple[_t.Array]:
     """Views of some arrays in the shape to which they broadcast. Each keeps its
     dtype.
 
@@ -45,11 +45,11 @@ def broadcast_arrays(
     return _op.call(arrays, out)
 
 
-def _infer(*arrays: _t.MetaLike) -> _t.Tuple[_t.Meta, ...]:
+def _infer(*arrays: _t.MetaLike) -> _t.Tuple[_t.Meta]:
     """What `broadcast_arrays` would return, from shapes and dtypes alone."""
     return _op.infer(arrays)
 
 
-def _vjp(*arrays: _t.Array) -> _t.WithPullback[_t.Tuple[_t.Array, ...]]:
+def _vjp(*arrays: _t.Array) -> _t.WithPullback[_t.Tuple[_t.Array]]:
     """What `broadcast_arrays` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(arrays)

@@ -29,7 +29,7 @@ def meshgrid(
     *arrays: _t.Array,
     indexing: _Literal["xy", "ij"] = "xy",
     out: _t.Sequence[_t.Array] | None = None,
-) -> _t.Tuple[_t.Array, ...]:
+) -> _t.Tuple[_t.Array]:
     """The coordinates of each point of a grid, from a vector of them for each axis.
 
     Args:
@@ -43,7 +43,7 @@ def meshgrid(
 def _infer(
     *arrays: _t.MetaLike,
     indexing: _Literal["xy", "ij"] = "xy",
-) -> _t.Tuple[_t.Meta, ...]:
+) -> _t.Tuple[_t.Meta]:
     """What `meshgrid` would return, from shapes and dtypes alone."""
     return _op.infer(arrays, indexing)
 
@@ -51,6 +51,6 @@ def _infer(
 def _vjp(
     *arrays: _t.Array,
     indexing: _Literal["xy", "ij"] = "xy",
-) -> _t.WithPullback[_t.Tuple[_t.Array, ...]]:
+) -> _t.WithPullback[_t.Tuple[_t.Array]]:
     """What `meshgrid` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(arrays, indexing)

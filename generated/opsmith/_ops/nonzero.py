@@ -24,7 +24,7 @@ def nonzero(
     x: _t.Array,
     *,
     out: _t.Sequence[_t.Array] | None = None,
-) -> _t.Tuple[_t.Array, ...]:
+) -> _t.Tuple[_t.Array]:
     """The positions of the elements other than 0, in C order, as a vector for each
     axis.
 
@@ -34,11 +34,11 @@ def nonzero(
     return _op.call(x, out)
 
 
-def _infer(x: _t.MetaLike) -> _t.Tuple[_t.Meta, ...]:
+def _infer(x: _t.MetaLike) -> _t.Tuple[_t.Meta]:
     """What `nonzero` would return, from shapes and dtypes alone."""
     return _op.infer(x)
 
 
-def _vjp(x: _t.Array) -> _t.WithPullback[_t.Tuple[_t.Array, ...]]:
+def _vjp(x: _t.Array) -> _t.WithPullback[_t.Tuple[_t.Array]]:
     """What `nonzero` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x)

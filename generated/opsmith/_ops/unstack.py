@@ -36,7 +36,7 @@ def unstack(
     num: _t.Int | None = None,
     *,
     out: _t.Sequence[_t.Array] | None = None,
-) -> _t.Tuple[_t.Array, ...]:
+) -> _t.Tuple[_t.Array]:
     """The slices of an array along an axis, as new, contiguous arrays without that
     axis.
 
@@ -52,7 +52,7 @@ def _infer(
     x: _t.MetaLike,
     axis: _t.Axis = 0,
     num: _t.Int | None = None,
-) -> _t.Tuple[_t.Meta, ...]:
+) -> _t.Tuple[_t.Meta]:
     """What `unstack` would return, from shapes and dtypes alone."""
     return _op.infer(x, axis, num)
 
@@ -61,6 +61,6 @@ def _vjp(
     x: _t.Array,
     axis: _t.Axis = 0,
     num: _t.Int | None = None,
-) -> _t.WithPullback[_t.Tuple[_t.Array, ...]]:
+) -> _t.WithPullback[_t.Tuple[_t.Array]]:
     """What `unstack` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, axis, num)

@@ -1,5 +1,6 @@
 """The plan for a kernel written in Python: prepare its inputs, run it, and check what it gives."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,8 @@ def _step(
         if stored != name and schema.promote != "none":
             raise DTypeError(f"the Python integer given as {spec.name} does not fit {name}")
         make = given.scalar_maker(value, name)
+        if not given.is_weak(value):
+            make = partial(np.array, dtype=dtype)
         return lambda scalar: backend.from_host(make(scalar))
     # A StringDType keeps its own settings, such as its missing value.
     stays = value.dtype.kind == "T" or (value.dtype.kind == "U" and schema.promote == "none")

@@ -8,9 +8,12 @@ import numpy as np
 
 __all__ = ["expm1", "tanh"]
 
+# Added, it turns a real part of -0.0 into 0.0, and changes nothing else.
+_ZERO = complex(0.0, -0.0)
+
 
 def expm1(xp: ModuleType, x: Any) -> Any:
-    return _where_not_finite(xp, x, xp.expm1(x), lambda _: xp.exp(x) - 1)
+    return _where_not_finite(xp, x, xp.expm1(x) + _ZERO, lambda _: xp.exp(x) - 1)
 
 
 def tanh(xp: ModuleType, x: Any) -> Any:

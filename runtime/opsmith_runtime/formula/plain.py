@@ -62,7 +62,7 @@ def needs_no_compile(program: Program) -> bool:
 
 @lru_cache(maxsize=4096)
 def is_exact(program: Program) -> bool:
-    """Whether a real program's plain form gives what its kernel does, as IEEE 754 settles it all."""
+    """Whether IEEE 754 settles all of a real program, so that both its forms give the same."""
     # Of 0.0 and -0.0, NumPy takes now one and now the other as the greater.
     picks = any(
         n.op in ("maximum", "minimum", "clip") and KIND[n.dtype] == "f" for n in program.nodes()
@@ -127,8 +127,8 @@ class _Writer:
             value = f"params[{self._params.index(node)}]"
             return value if xp is np else self._call(xp.asarray, value)
         if node.op == "const":
-            value = quiet().run(np.asarray, node.value, dtype)
-            return self._name(value) if xp is np else self._call(xp.asarray, self._name(value))
+            name = self._name(quiet().run(np.asarray, node.value, dtype))
+            return name if xp is np else self._call(xp.asarray, name)
         if node.op == "index":
             self._shapes[node] = self._spread([node.value])
             return f"{self._call(xp.arange, self._name(self._shapes[node][0]))}" + (
@@ -164,7 +164,7 @@ class _Writer:
             return partial(_by_parts, compiled(_BY_PARTS[node.op], *"abcd"))
         if kind == "c" and node.op in mended.__all__:
             return partial(getattr(mended, node.op), xp)
-        return getattr(xp, name) if name else compiled(f"{node.op}(a)", "a")  # type: ignore[no-any-return]
+        return getattr(xp, name) if name else compiled(f"{node.op}(a)", "a")
 
     def _spread(self, indices: Sequence[Index | None]) -> Shape:
         """The shape of a value with some indices, without the 1s at its start."""

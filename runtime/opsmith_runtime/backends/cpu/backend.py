@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -181,6 +181,7 @@ def _is_number(dtype: np.dtype[Any]) -> bool:
     return dtype.isnative and dtypes.name_of(dtype) in dtypes.GROUPS["all"]
 
 
+@cache
 def _part(module: str) -> Any:
     return loading.load(f"{__package__}.{module}")
 

@@ -10,19 +10,20 @@ from opsmith_runtime.backends.cpu.llvm.functions import WORD, Module, Record
 from opsmith_runtime.backends.cpu.llvm.jit import link
 from opsmith_runtime.backends.cpu.llvm.values import at_most, where
 from opsmith_runtime.backends.cpu.support import library
+from opsmith_runtime.backends.cpu.support.tile_copy import copy_bytes
 
 _CHUNK_BYTES = 1 << 15
 _WIDTHS = (1, 2, 4, 8, 16)
 
 
 class _Job(NamedTuple):
-    """The source is blocks of `size` slices of `width` bytes. Each block gives `count` slices.
+    """The source is blocks of `size` slices of `width` bytes. Each block gives `picks` slices.
 
     The indices of one block lie `stride` bytes after those of the block before.
     """
 
     size: int
-    count: int
+    picks: int
     width: int
     stride: int
     slices: int
@@ -54,7 +55,7 @@ def _emit(module: Module) -> None:
     context, chunk = f.args
     job = Record(f.load(context), _Job._fields)
     source, indices, target, failed = (f.word(context, at) for at in range(1, 5))
-    size, count, width = job.size, job.count, job.width
+    size, count, width = job.size, job.picks, job.width
     first = chunk * job.per_chunk
     last = at_most(first + job.per_chunk, job.slices)
     with f.loop(first / count, (last + count - 1) / count) as block:
@@ -76,4 +77,4 @@ def _emit(module: Module) -> None:
                 if known:
                     f.store(into + position * known, f.load(origin + index * known, "uint8", known))
                 else:
-                    f.copy(into + position * width, origin + index * width, width)
+                    copy_bytes(f, into + position * width, origin + index * width, width)

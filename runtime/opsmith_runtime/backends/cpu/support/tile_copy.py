@@ -44,6 +44,13 @@ def emit(module: Module) -> None:
             _one_by_one(f, target, source, rows, columns, width)
 
 
+def copy_bytes(f: Function, target: Value, source: Value, size: Value) -> None:
+    with f.when(size >= 32):
+        _copy_run(f, target, source, size)
+    with f.when(size < 32):
+        f.copy(target, source, size)
+
+
 def _copy_run(f: Function, target: Value, source: Value, size: Value) -> None:
     """At least 32 bytes. On some processors `memcpy` halves its speed at certain alignments."""
     for first, stop, step in ((0, size & -128, 128), (size & -128, size - 32, 32)):
