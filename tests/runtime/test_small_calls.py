@@ -58,3 +58,11 @@ def test_out_may_overlap_an_input(shape):
         expected = np.array(x + np.flip(x))
         assert opsmith.add(x, opsmith.flip(x), out=x) is x
         assert_same(x, expected)
+
+
+def test_complex_arrays_may_come_first_and_get_hot(generate):
+    ops = generate(SPEC.replace("[float32]", "[complex64]"))
+    z = np.complex64([1 + 2j, -3j])
+    for _ in range(HOT_CALLS + 2):
+        found = ops.plus(z, z)
+    assert_same(found, z + z)

@@ -55,7 +55,8 @@ class Shortcuts:
         self._marks.add(mark)
         small = formulas.small_size(schema, backend, job.program)
         # Which form runs may depend on what has run before only if no result can tell.
-        is_exact = small >= 0 and plain.is_exact(job.program)
+        is_real = all(node.dtype not in dtypes.COMPLEX for node in job.program.nodes())
+        is_exact = small >= 0 and is_real and plain.is_exact(job.program)
         kinds = [np.empty(0, v.dtype) if isinstance(v, np.ndarray) else v for v in arguments]
         if not plan.is_plain:
             least = 1 if is_exact else max(small + 1, 1)
