@@ -37,6 +37,7 @@ _KINDS = {
     "numeric": "iufc",
 }
 _LITERALS = {builtins.bool, int, float, complex, list, tuple}
+_STANDARD = {dtypes.named(name) for name in dtypes.GROUPS["all"] if name not in dtypes.HALVES}
 _DLPACK_HOST = (1, 3)  # kDLCPU and kDLCUDAHost
 
 
@@ -135,7 +136,7 @@ def asarray(
     if type(obj) in _LITERALS and device is None and copy is None:
         try:
             array = np.array(obj, dtype)
-            if array.dtype.kind in "biufc":
+            if array.dtype in _STANDARD:
                 return array
         except (OverflowError, TypeError, ValueError):
             pass  # The long way names the cause.
@@ -145,7 +146,8 @@ def asarray(
 def _asarray(obj: Any, dtype: Any, device: Any, copy: builtins.bool | None) -> Any:
     wanted = None if dtype is None else dtypes.named(dtypes.parse(dtype))
     is_new = is_weak(obj) or isinstance(obj, list | tuple | range | np.generic)
-    array = _from_values(obj, wanted) if is_new else as_array("obj", obj)
+    given = None if isinstance(obj, np.generic) else wanted  # It converts as an array does.
+    array = _from_values(obj, given) if is_new else as_array("obj", obj)
     dtypes.parse(array.dtype)
     if (
         device is not None
@@ -168,10 +170,12 @@ _asarray = blaming(_asarray, "asarray")
 def _from_values(values: Any, dtype: np.dtype[Any] | None) -> Any:
     try:
         return np.array(values, dtype)
-    except (OverflowError, TypeError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
+        if isinstance(error, ValueError) and dtype is None:
+            raise ShapeError(f"obj is not an array: {error}") from None
+        if isinstance(error, ValueError):
+            _from_values(values, None)  # If the shape is at fault, this fails too.
         raise DTypeError(f"obj has a value that is not a {dtype or 'number'}: {error}") from None
-    except ValueError as error:
-        raise ShapeError(f"obj is not an array: {error}") from None
 
 
 @blaming
