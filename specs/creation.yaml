@@ -80,7 +80,7 @@ ops:
       attrs:
         dtype: &own_dtype {type: dtype, default: null, doc: By default that of `x`.}
         device: &own_device {type: device, default: null, doc: By default that of `x`.}
-      infer_meta: same(x, dtype)
+      infer_meta: holding(x.shape, 0, x.dtype if dtype is None else dtype)
     outputs: *unset
     body: xp.empty_like(x, meta.dtype)
     reference: np.zeros_like(x, dtype)

@@ -80,7 +80,8 @@ ops:
 
       def gradient(dout, places, own, other, of_other):
           """`places` are those of the other input's free axes in the result."""
-          product = xp.tensordot(widened(dout), widened(other), (list(places), of_other[1]))
+          axes = (tuple(places), tuple(of_other[1]))  # Beside a 0-d array, CuPy takes no lists.
+          product = xp.tensordot(widened(dout), widened(other), axes)
           order = own[1] + [own[0][at] for at in np.argsort(of_other[0])]
           return product.transpose(np.argsort(order).tolist())
     body: |

@@ -111,6 +111,8 @@
     endpoint: {type: bool, default: true, doc: "Whether `stop` is the last value, or the one after."}
   dtypes: [floating, complex]
   infer_meta: |
+    for bound in (start, stop):
+        holding((), bound, "complex128")
     is_complex = result_type(start, stop).kind == "c"
     if is_complex and dtype is not None and dtype.kind != "c":
         raise DTypeError(f"start {start} and stop {stop} are not real, as {dtype} needs")

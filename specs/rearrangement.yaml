@@ -102,8 +102,8 @@ ops:
       x, axis = (Meta((x.size,), x.dtype), 0) if axis is None else (x, checked_axes(axis, x.ndim)[0])
       size = x.shape[axis]
       if isinstance(repeats, int):
-          if repeats < 0:
-              raise AttrError(f"repeats must be at least 0, not {repeats}")
+          if repeats < 0 or isinstance(repeats, bool):
+              raise AttrError(f"repeats must be an integer of at least 0, not {repeats}")
           return resized(x, axis, size if repeats == 1 else repeats and size * repeats)
       if repeats.ndim > 1 or (repeats.size != 1 and repeats.size != size):
           raise ShapeError(f"repeats has shape {repeats.shape}, for an axis of size {size}")
@@ -126,7 +126,7 @@ ops:
           x, axis = x.reshape(-1), 0
       if type(repeats) is not int:
           least, most = (int(repeats.min()), int(repeats.max())) if repeats.size else (0, 0)
-          if least < 0 or most * x.shape[axis] > sys.maxsize:
+          if least < 0 or most * max(x.nbytes, x.shape[axis]) > sys.maxsize:
               raise AttrError(f"repeats has a count of {least if least < 0 else most}")
           if xp is np:
               return x.repeat(repeats.astype("int64", copy=False), axis)
@@ -154,7 +154,7 @@ ops:
     doc: The slices along an axis that have some indices. A negative one counts from the end.
     inputs: {x: {}, indices: {dtype: integer}}
     attrs:
-      axis: {type: axis, default: null, doc: It may be left out only for a vector.}
+      axis: {type: int, default: null, doc: An axis of `x`. It may be left out only for a vector.}
     infer_meta: |
       if axis is None and x.ndim != 1:
           raise AttrError(f"axis is needed for shape {x.shape}")
@@ -163,7 +163,7 @@ ops:
     setup: from opsmith_runtime.blocks import gather, scattered
     body: gather(x, indices, axis or 0)
     backward:
-      x: scattered(dout, (*[slice(None)] * (axis or 0), indices), x.shape)
+      x: scattered(dout, (*[slice(None)] * ((axis or 0) % x.ndim), indices), x.shape)
     reference: np.take(x, indices, axis)
     examples:
       - {args: {x: [[1, 2], [3, 4]], indices: [1, 1, 0], axis: 0}, out: [[3, 4], [3, 4], [1, 2]]}

@@ -40,8 +40,9 @@ ops:
                 return np.array(at * BLOCK + first(name, flat[at * BLOCK : (at + 1) * BLOCK], 0))
             if xp is not np or (x.strides[axis] == x.itemsize and x.shape[axis] >= 128):
                 return first(name, x, axis)
-            size, dtype = x.shape[axis], "float32" if x.dtype.kind in "fV" else "int32"
-            at = np.arange(size, dtype=dtype if size < 1 << 24 else "int64")
+            # The positions are promoted with `x`, which must stay exact.
+            size, kind = x.shape[axis], {"f": "float", "V": "float", "u": "uint"}.get(x.dtype.kind, "int")
+            at = np.arange(size, dtype=f"{kind}{32 if size < 1 << 24 else 64}")
             return kernel(name, axis)(x, at.reshape(-1, *[1] * (x.ndim - axis - 1)), size)
 
 
@@ -134,8 +135,9 @@ ops:
 
 
       def rising(x, axis, stable):
-          out = x.copy("K")
-          if xp is not np or (stable and x.size <= 256):
+          out = x.copy("K" if xp is np else "C")  # CuPy sorts no other order in place.
+          # For narrow integers, NumPy's stable sort is a radix sort.
+          if xp is not np or (stable and x.size <= 256) or (x.itemsize <= 2 and x.shape[axis] > 256):
               out.sort(axis, "stable")
               return out
           out.sort(axis)

@@ -171,7 +171,7 @@ ops:
       shape: {type: int_array, min: 0}
     infer_meta: |
       pairs = zip(x.shape[::-1], shape[::-1], strict=False)
-      if x.ndim > len(shape) or any(own != 1 and own != size for own, size in pairs):
+      if x.ndim > len(shape) or any(known(own) and own not in (1, size) for own, size in pairs):
           raise ShapeError(f"shape {x.shape} does not broadcast to {shape}")
       return Meta(shape, x.dtype)
     body: xp.broadcast_to(x, shape)

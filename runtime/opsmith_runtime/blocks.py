@@ -71,8 +71,10 @@ def filled(x: Any, value: Any) -> Any:
         value = quiet().run(np.array, value, x.dtype)[()]
     if type(x) is np.ndarray and x.size > SMALL_SIZE:
         _cpu.assign(x, np.array(value, x.dtype))
-    else:
+    elif type(x) is np.ndarray or type(value) is int or value != 0:
         x.fill(value)
+    else:  # CuPy's `fill` loses the sign of a zero.
+        assign(x, _backend(x).from_host(np.array(value)))
     return x
 
 

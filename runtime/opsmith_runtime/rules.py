@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from opsmith_runtime import dtypes
-from opsmith_runtime.errors import AttrError, AxisError, ShapeError
+from opsmith_runtime.errors import AttrError, AxisError, DTypeError, ShapeError
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.unknowns import Unknown
 
@@ -68,8 +68,10 @@ def holding(shape: Iterable[Any], value: Any, dtype: Any) -> Meta:
     meta, number = Meta(shape, dtype), value.item() if hasattr(value, "item") else value
     name = dtypes.name_of(meta.dtype)
     kind = dtypes.KIND[name]
+    if kind == "T":
+        raise DTypeError("the dtype must be bool or numeric")
     if isinstance(number, complex):
-        fits = kind in "bcT"
+        fits = kind in "bc"
     elif kind in "iu":
         fits = number % 1 == 0 and dtypes.fits(number, name)
     else:

@@ -200,3 +200,41 @@ def test_a_bad_axis_is_an_index_error_too():
     with pytest.raises(IndexError, match="expand_dims: axis 2 is out of range") as caught:
         xp.expand_dims([1], 2)
     assert isinstance(caught.value, xp.AttrError)
+
+
+@pytest.mark.parametrize("axis", [-1, -2, -3])
+def test_the_axis_of_take_counts_from_the_end_of_x(axis):
+    x, indices = np.arange(24.0).reshape(2, 3, 4), np.ones((1, 1, 1, 2), "int64")
+    found, pullback = xp.vjp.take(x, indices, axis)
+    assert_same(found, np.take(x, indices, axis))
+    expected = np.zeros_like(x)
+    np.moveaxis(expected, axis, 0)[1] = 2
+    assert_same(pullback(np.ones_like(found))[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "options", "error"),
+    [
+        ("take", ([1], [[0]], -2), {}, xp.AttrError),
+        ("repeat", ([1], True), {}, xp.AttrError),
+        ("repeat", ([[1, 2], [3, 4]], [2**61, 1], 0), {}, xp.AttrError),
+        ("linspace", (0, 10**400, 3), {}, xp.AttrError),
+        ("broadcast_arrays", (np.int8([1]), 300), {}, xp.DTypeError),
+        ("zeros_like", ([1], "T"), {}, xp.DTypeError),
+        ("full_like", ([1], 1, "T"), {}, xp.DTypeError),
+        ("asarray", ([NAN],), {"dtype": xp.int8}, xp.DTypeError),
+        ("asarray", ([[1], [1, 2]],), {"dtype": xp.int8}, xp.ShapeError),
+        ("asarray", ([1],), {"dtype": np.clongdouble}, xp.DTypeError),
+    ],
+)
+def test_a_bad_argument_raises_our_error(name, arguments, options, error):
+    with pytest.raises(error, match=f"^{name}: "):
+        getattr(xp, name)(*arguments, **options)
+
+
+def test_asarray_converts_a_numpy_scalar_as_astype_does():
+    assert_same(xp.asarray(np.float64(1e9), dtype=xp.int8), np.int8(127))
+
+
+def test_many_named_dimensions_broadcast():
+    assert xp.infer.broadcast_to(Meta(tuple("abcdefghijkl"), "int8"), (2,) * 12).shape == (2,) * 12

@@ -64,3 +64,18 @@ def test_a_bad_index_is_named(function, index, count):
 def test_a_bad_index_is_refused_even_if_nothing_would_be_read():
     with pytest.raises(xp.ShapeError, match="the index 5"):
         xp.take(np.ones((0, 3)), [5], 1)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_neighbouring_large_integers_are_told_apart(dtype):
+    x = np.iinfo(dtype).max - np.random.default_rng(0).integers(0, 4, (3, 2000)).astype(dtype)
+    assert_same(xp.argmax(x, 0), x.argmax(0))
+    assert_same(xp.argmin(x, 0), x.argmin(0))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16"])
+def test_long_rows_of_narrow_integers_are_sorted(dtype):
+    x = np.random.default_rng(0).integers(-9, 9, (300, 2)).astype(dtype)
+    assert_same(xp.sort(x, 0, descending=True), np.sort(x, 0)[::-1])
+    assert_same(xp.unique_values(x), np.unique(x))
+    assert_same(xp.unique_inverse(x).inverse_indices, np.unique_inverse(x).inverse_indices)

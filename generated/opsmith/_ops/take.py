@@ -10,7 +10,7 @@ _op = _Op(
     _s.Schema(
         "take",
         inputs=(_s.Input("x"), _s.Input("indices", dtypes=_expand(["integer"]))),
-        attrs=(_s.Attr("axis", ("axis",), default=None),),
+        attrs=(_s.Attr("axis", ("int",), default=None),),
         kernels=(
             _s.Kernel("cpu", "any", _expand(["all"]), "opsmith._kernels.cpu.take"),
             _s.Kernel("gpu", "any", _expand(["all"]), "opsmith._kernels.gpu.take"),
@@ -24,7 +24,7 @@ _op = _Op(
 def take(
     x: _t.Array,
     indices: _t.Array,
-    axis: _t.Axis | None = None,
+    axis: _t.Int | None = None,
     *,
     out: _t.Array | None = None,
 ) -> _t.Array:
@@ -32,17 +32,13 @@ def take(
     the end.
 
     Args:
-        axis: It may be left out only for a vector.
+        axis: An axis of `x`. It may be left out only for a vector.
         out: Where to write the result, in place of new memory.
     """
     return _op.call(x, indices, axis, out)
 
 
-def _infer(
-    x: _t.MetaLike,
-    indices: _t.MetaLike,
-    axis: _t.Axis | None = None,
-) -> _t.Meta:
+def _infer(x: _t.MetaLike, indices: _t.MetaLike, axis: _t.Int | None = None) -> _t.Meta:
     """What `take` would return, from shapes and dtypes alone."""
     return _op.infer(x, indices, axis)
 
@@ -50,7 +46,7 @@ def _infer(
 def _vjp(
     x: _t.Array,
     indices: _t.Array,
-    axis: _t.Axis | None = None,
+    axis: _t.Int | None = None,
 ) -> _t.WithPullback[_t.Array]:
     """What `take` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, indices, axis)

@@ -3,10 +3,11 @@
 # mypy: ignore-errors
 from opsmith_runtime import ShapeError
 from opsmith_runtime.meta import Meta
+from opsmith_runtime.rules import known
 
 
 def _infer_meta(x, shape):
     pairs = zip(x.shape[::-1], shape[::-1], strict=False)
-    if x.ndim > len(shape) or any(own != 1 and own != size for own, size in pairs):
+    if x.ndim > len(shape) or any(known(own) and own not in (1, size) for own, size in pairs):
         raise ShapeError(f"shape {x.shape} does not broadcast to {shape}")
     return Meta(shape, x.dtype)

@@ -3,10 +3,12 @@
 # mypy: ignore-errors
 from opsmith_runtime import DTypeError
 from opsmith_runtime.meta import Meta
-from opsmith_runtime.rules import result_type
+from opsmith_runtime.rules import holding, result_type
 
 
 def _infer_meta(start, stop, num, dtype, device, endpoint):
+    for bound in (start, stop):
+        holding((), bound, "complex128")
     is_complex = result_type(start, stop).kind == "c"
     if is_complex and dtype is not None and dtype.kind != "c":
         raise DTypeError(f"start {start} and stop {stop} are not real, as {dtype} needs")

@@ -10,8 +10,8 @@ def _infer_meta(x, repeats, axis):
     x, axis = (Meta((x.size,), x.dtype), 0) if axis is None else (x, checked_axes(axis, x.ndim)[0])
     size = x.shape[axis]
     if isinstance(repeats, int):
-        if repeats < 0:
-            raise AttrError(f"repeats must be at least 0, not {repeats}")
+        if repeats < 0 or isinstance(repeats, bool):
+            raise AttrError(f"repeats must be an integer of at least 0, not {repeats}")
         return resized(x, axis, size if repeats == 1 else repeats and size * repeats)
     if repeats.ndim > 1 or (repeats.size != 1 and repeats.size != size):
         raise ShapeError(f"repeats has shape {repeats.shape}, for an axis of size {size}")

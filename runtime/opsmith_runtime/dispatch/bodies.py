@@ -78,7 +78,8 @@ def _step(
         return None
     if given.is_scalar(value):
         stored = given.scalar_dtype(value, name) if given.is_weak(value) else name
-        if stored != name and schema.promote != "none":
+        is_viewed = any(output.view_of == spec.name for output in schema.outputs)
+        if stored != name and (schema.promote != "none" or is_viewed):
             raise DTypeError(f"the Python integer given as {spec.name} does not fit {name}")
         make = given.scalar_maker(value, name)
         if not given.is_weak(value):

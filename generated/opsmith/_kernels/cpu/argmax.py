@@ -33,8 +33,9 @@ def position(name, x, axis):
         return np.array(at * BLOCK + first(name, flat[at * BLOCK : (at + 1) * BLOCK], 0))
     if xp is not np or (x.strides[axis] == x.itemsize and x.shape[axis] >= 128):
         return first(name, x, axis)
-    size, dtype = x.shape[axis], "float32" if x.dtype.kind in "fV" else "int32"
-    at = np.arange(size, dtype=dtype if size < 1 << 24 else "int64")
+    # The positions are promoted with `x`, which must stay exact.
+    size, kind = x.shape[axis], {"f": "float", "V": "float", "u": "uint"}.get(x.dtype.kind, "int")
+    at = np.arange(size, dtype=f"{kind}{32 if size < 1 << 24 else 64}")
     return kernel(name, axis)(x, at.reshape(-1, *[1] * (x.ndim - axis - 1)), size)
 
 

@@ -12,8 +12,9 @@ from opsmith_runtime.blocks import copy, widened
 
 
 def rising(x, axis, stable):
-    out = x.copy("K")
-    if xp is not np or (stable and x.size <= 256):
+    out = x.copy("K" if xp is np else "C")  # CuPy sorts no other order in place.
+    # For narrow integers, NumPy's stable sort is a radix sort.
+    if xp is not np or (stable and x.size <= 256) or (x.itemsize <= 2 and x.shape[axis] > 256):
         out.sort(axis, "stable")
         return out
     out.sort(axis)

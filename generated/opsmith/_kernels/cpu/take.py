@@ -9,7 +9,7 @@ def _kernel(meta, axis, x, indices):
 
 
 def _dx(meta, axis, x, indices, out, dout):
-    return scattered(dout, (*[slice(None)] * (axis or 0), indices), x.shape)
+    return scattered(dout, (*[slice(None)] * ((axis or 0) % x.ndim), indices), x.shape)
 
 
 _backward = {"x": _dx}

@@ -27,7 +27,7 @@ def _kernel(meta, axis, x, repeats):
         x, axis = x.reshape(-1), 0
     if type(repeats) is not int:
         least, most = (int(repeats.min()), int(repeats.max())) if repeats.size else (0, 0)
-        if least < 0 or most * x.shape[axis] > sys.maxsize:
+        if least < 0 or most * max(x.nbytes, x.shape[axis]) > sys.maxsize:
             raise AttrError(f"repeats has a count of {least if least < 0 else most}")
         if xp is np:
             return x.repeat(repeats.astype("int64", copy=False), axis)

@@ -10,8 +10,10 @@ from opsmith_runtime.blocks import copy, widened
 def runs(x, with_order=False, kind=None):
     """The distinct values, a mark where each starts among the sorted ones, and their order."""
     keys = widened(x).reshape(-1)
+    if keys.itemsize <= 2 and keys.size > 256:
+        kind = "stable"  # For these, NumPy's is a radix sort.
     order = keys.argsort(kind=kind) if with_order else None
-    ordered = keys[order] if with_order else xp.sort(keys)
+    ordered = keys[order] if with_order else xp.sort(keys, kind=kind)
     starts = xp.ones(keys.size, "bool")
     starts[1:] = ordered[1:] != ordered[:-1]
     values = ordered[starts]
