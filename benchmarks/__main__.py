@@ -12,6 +12,7 @@ from benchmarks.suites import (
     copies,
     fused,
     gradients,
+    indexed,
     layouts,
     rows,
     small,
@@ -28,6 +29,7 @@ RACES = {
     "rows": rows.SUITE,
     "gradients": gradients.SUITE,
     "standard": standard.SUITE,
+    "indexed": indexed.SUITE,
     "strings": strings.SUITE,
 }
 SUITES = (*RACES, "startup")

@@ -29,6 +29,8 @@ def difference(ones: Sequence[np.ndarray], others: Sequence[np.ndarray]) -> str 
 def _close(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     if one.dtype == np.int8:  # A quantised value that is near a tie may round either way.
         return abs(one.astype("int16") - other) <= 1
+    if one.dtype == np.int32:  # The rounds of a chaotic iteration differ with a peer's FMA.
+        return (one == other) | (np.mean(one != other) < 1e-3)
     tolerance = _TOLERANCES.get(one.dtype.name)
     if tolerance is None:
         return one == other

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any, TypeAlias
 
+from benchmarks.indexed_formulas import IndexedFormulas
+
 Tensor: TypeAlias = Any
 Axis: TypeAlias = int | None
 
 
-class Formulas:
+class Formulas(IndexedFormulas):
     """A subclass sets `xp`, adds what has no common spelling, and overrides with its own ops."""
 
     xp: Any
@@ -18,8 +20,8 @@ class Formulas:
     def spellings(self, op: str) -> list[Callable[..., Any]]:
         """The library's own op, then the formula for it: either may be the faster."""
         found = [getattr(self, op, None) or getattr(self.xp, op)]
-        if op in vars(Formulas) and op in vars(type(self)):
-            found.append(MethodType(vars(Formulas)[op], self))
+        if hasattr(Formulas, op) and op in vars(type(self)):
+            found.append(MethodType(getattr(Formulas, op), self))
         return found
 
     def to_int8(self, x: Tensor) -> Tensor:

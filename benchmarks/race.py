@@ -72,6 +72,6 @@ def _bytes_moved(case: Case, data: list[np.ndarray], result: list[np.ndarray]) -
     """The least that must be read and written: each input and each result, once."""
     read = sum(each.viewed(base).nbytes for each, base in zip(case.arrays, data, strict=True))
     if case.gradient:  # The outputs come before the gradients, and each has a cotangent.
-        variables = sum(each.dtype != "bool" for each in case.arrays)
+        variables = sum("float" in each.dtype for each in case.arrays)
         read += sum(each.nbytes for each in result[:-variables])
     return read, sum(each.nbytes for each in result)

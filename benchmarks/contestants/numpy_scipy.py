@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import ndimage, spatial, special
 
 from benchmarks.arrays import leaves
 from benchmarks.cases import Case
@@ -28,6 +28,15 @@ class NumPy(Formulas):
 
     def permute_dims(self, x: np.ndarray, axes: tuple[int, ...], copy: bool) -> np.ndarray:
         return x.transpose(axes).copy()
+
+    def pairwise_distance(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return spatial.distance.cdist(a, b).astype(a.dtype)
+
+    def correlate1d(self, x: np.ndarray, weights: np.ndarray, mode: str = "zero") -> np.ndarray:
+        return ndimage.correlate1d(x, weights, mode={"zero": "constant", "clamp": "nearest"}[mode])
+
+    def heat_step(self, u: np.ndarray) -> np.ndarray:
+        return u + 0.2 * ndimage.laplace(u, mode="nearest", axes=(-2, -1))
 
     def relu(self, x: np.ndarray) -> np.ndarray:
         return np.maximum(x, 0)

@@ -1,4 +1,4 @@
-"""opsmith: the standard library, and a package generated from formulas.yaml."""
+"""opsmith: the standard library, and packages generated from formulas.yaml and the gallery."""
 
 import subprocess
 import sys
@@ -16,8 +16,11 @@ import opsmith
 from benchmarks.cases import Case
 from benchmarks.contestants import Call
 
-_SPEC = Path(__file__).parent.parent / "formulas.yaml"
-_PACKAGE = "benchmark_formulas"
+_ROOT = Path(__file__).parents[2]
+_SPECS = {
+    "benchmark_formulas": _ROOT / "benchmarks/formulas.yaml",
+    "gallery": _ROOT / "examples/gallery/specs/ops.yaml",
+}
 
 
 def to_numpy(result: Any) -> np.ndarray:
@@ -26,7 +29,8 @@ def to_numpy(result: Any) -> np.ndarray:
 
 def find(case: Case) -> Callable[..., Any] | None:
     """The case's function, if there is one."""
-    package = _generated() if f"name: {case.op}\n" in _SPEC.read_text() else opsmith
+    homes = [name for name, spec in _SPECS.items() if f"name: {case.op}\n" in spec.read_text()]
+    package = _generated(homes[0]) if homes else opsmith
     return getattr(getattr(package, "vjp", None) if case.gradient else package, case.op, None)
 
 
@@ -54,9 +58,10 @@ def _folder() -> tempfile.TemporaryDirectory[str]:
 
 
 @cache
-def _generated() -> ModuleType:
-    flags = ["--specs", str(_SPEC), "--out", _folder().name, "--package", _PACKAGE]
+def _generated(package: str) -> ModuleType:
+    out = str(Path(_folder().name, package))
+    flags = ["--specs", str(_SPECS[package]), "--out", out, "--package", package]
     command = [sys.executable, "-m", "opsmith_codegen", "gen", *flags]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    sys.path.append(_folder().name)
-    return import_module(_PACKAGE)
+    sys.path.append(out)
+    return import_module(package)

@@ -41,6 +41,28 @@ class Torch(Formulas):
     def take(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
         return x.index_select(axis, indices)
 
+    def padded(self, x: Tensor, widths: list[tuple[int, int]], mode: str) -> Tensor:
+        flat = [width for pair in reversed(widths) for width in pair]
+        return functional.pad(x[None], flat, {"zero": "constant", "clamp": "replicate"}[mode])[0]
+
+    def picked(self, x: Tensor, labels: Tensor) -> Tensor:
+        return x.gather(1, labels[:, None])[:, 0]
+
+    def to_int32(self, x: Tensor) -> Tensor:
+        return x.to(torch.int32)
+
+    def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return functional.cross_entropy(logits, labels, reduction="none")
+
+    def pairwise_distance(self, a: Tensor, b: Tensor) -> Tensor:
+        return torch.cdist(a, b)
+
+    def correlate1d(self, x: Tensor, weights: Tensor, mode: str = "zero") -> Tensor:
+        wide = self.padded(x, [(len(weights) // 2,) * 2], mode)
+        return functional.conv1d(wide.reshape(-1, 1, wide.shape[-1]), weights[None, None]).reshape(
+            x.shape
+        )
+
     def to_int8(self, x: Tensor) -> Tensor:
         return x.to(torch.int8)
 

@@ -79,10 +79,12 @@ from ._ops.clip import clip
 from ._ops.concat import concat
 from ._ops.conj import conj
 from ._ops.copysign import copysign
+from ._ops.correlate1d import correlate1d
 from ._ops.cos import cos
 from ._ops.cosh import cosh
 from ._ops.cosine_similarity import cosine_similarity
 from ._ops.count_nonzero import count_nonzero
+from ._ops.cross_entropy import cross_entropy
 from ._ops.cumulative_prod import cumulative_prod
 from ._ops.cumulative_sum import cumulative_sum
 from ._ops.dequantize import dequantize
@@ -146,7 +148,9 @@ from ._ops.nonzero import nonzero
 from ._ops.not_equal import not_equal
 from ._ops.ones import ones
 from ._ops.ones_like import ones_like
+from ._ops.pairwise_distance import pairwise_distance
 from ._ops.permute_dims import permute_dims
+from ._ops.polyval import polyval
 from ._ops.positive import positive
 from ._ops.pow import pow
 from ._ops.prod import prod
@@ -160,6 +164,7 @@ from ._ops.repeat import repeat
 from ._ops.reshape import reshape
 from ._ops.rms_norm import rms_norm
 from ._ops.roll import roll
+from ._ops.rope import rope
 from ._ops.round import round
 from ._ops.searchsorted import searchsorted
 from ._ops.sigmoid import sigmoid
@@ -256,10 +261,12 @@ __all__ = [
     "concat",
     "conj",
     "copysign",
+    "correlate1d",
     "cos",
     "cosh",
     "cosine_similarity",
     "count_nonzero",
+    "cross_entropy",
     "cumulative_prod",
     "cumulative_sum",
     "dequantize",
@@ -340,8 +347,10 @@ __all__ = [
     "not_equal",
     "ones",
     "ones_like",
+    "pairwise_distance",
     "permute_dims",
     "pi",
+    "polyval",
     "positive",
     "pow",
     "prod",
@@ -357,6 +366,7 @@ __all__ = [
     "result_type",
     "rms_norm",
     "roll",
+    "rope",
     "round",
     "searchsorted",
     "set_num_threads",

@@ -32,10 +32,12 @@ from ._ops.clip import _infer as clip
 from ._ops.concat import _infer as concat
 from ._ops.conj import _infer as conj
 from ._ops.copysign import _infer as copysign
+from ._ops.correlate1d import _infer as correlate1d
 from ._ops.cos import _infer as cos
 from ._ops.cosh import _infer as cosh
 from ._ops.cosine_similarity import _infer as cosine_similarity
 from ._ops.count_nonzero import _infer as count_nonzero
+from ._ops.cross_entropy import _infer as cross_entropy
 from ._ops.cumulative_prod import _infer as cumulative_prod
 from ._ops.cumulative_sum import _infer as cumulative_sum
 from ._ops.dequantize import _infer as dequantize
@@ -99,7 +101,9 @@ from ._ops.nonzero import _infer as nonzero
 from ._ops.not_equal import _infer as not_equal
 from ._ops.ones import _infer as ones
 from ._ops.ones_like import _infer as ones_like
+from ._ops.pairwise_distance import _infer as pairwise_distance
 from ._ops.permute_dims import _infer as permute_dims
+from ._ops.polyval import _infer as polyval
 from ._ops.positive import _infer as positive
 from ._ops.pow import _infer as pow
 from ._ops.prod import _infer as prod
@@ -113,6 +117,7 @@ from ._ops.repeat import _infer as repeat
 from ._ops.reshape import _infer as reshape
 from ._ops.rms_norm import _infer as rms_norm
 from ._ops.roll import _infer as roll
+from ._ops.rope import _infer as rope
 from ._ops.round import _infer as round
 from ._ops.searchsorted import _infer as searchsorted
 from ._ops.sigmoid import _infer as sigmoid
@@ -189,10 +194,12 @@ __all__ = [
     "concat",
     "conj",
     "copysign",
+    "correlate1d",
     "cos",
     "cosh",
     "cosine_similarity",
     "count_nonzero",
+    "cross_entropy",
     "cumulative_prod",
     "cumulative_sum",
     "dequantize",
@@ -256,7 +263,9 @@ __all__ = [
     "not_equal",
     "ones",
     "ones_like",
+    "pairwise_distance",
     "permute_dims",
+    "polyval",
     "positive",
     "pow",
     "prod",
@@ -270,6 +279,7 @@ __all__ = [
     "reshape",
     "rms_norm",
     "roll",
+    "rope",
     "round",
     "searchsorted",
     "sigmoid",

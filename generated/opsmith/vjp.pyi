@@ -32,10 +32,12 @@ from ._ops.clip import _vjp as clip
 from ._ops.concat import _vjp as concat
 from ._ops.conj import _vjp as conj
 from ._ops.copysign import _vjp as copysign
+from ._ops.correlate1d import _vjp as correlate1d
 from ._ops.cos import _vjp as cos
 from ._ops.cosh import _vjp as cosh
 from ._ops.cosine_similarity import _vjp as cosine_similarity
 from ._ops.count_nonzero import _vjp as count_nonzero
+from ._ops.cross_entropy import _vjp as cross_entropy
 from ._ops.cumulative_prod import _vjp as cumulative_prod
 from ._ops.cumulative_sum import _vjp as cumulative_sum
 from ._ops.dequantize import _vjp as dequantize
@@ -99,7 +101,9 @@ from ._ops.nonzero import _vjp as nonzero
 from ._ops.not_equal import _vjp as not_equal
 from ._ops.ones import _vjp as ones
 from ._ops.ones_like import _vjp as ones_like
+from ._ops.pairwise_distance import _vjp as pairwise_distance
 from ._ops.permute_dims import _vjp as permute_dims
+from ._ops.polyval import _vjp as polyval
 from ._ops.positive import _vjp as positive
 from ._ops.pow import _vjp as pow
 from ._ops.prod import _vjp as prod
@@ -113,6 +117,7 @@ from ._ops.repeat import _vjp as repeat
 from ._ops.reshape import _vjp as reshape
 from ._ops.rms_norm import _vjp as rms_norm
 from ._ops.roll import _vjp as roll
+from ._ops.rope import _vjp as rope
 from ._ops.round import _vjp as round
 from ._ops.searchsorted import _vjp as searchsorted
 from ._ops.sigmoid import _vjp as sigmoid
@@ -189,10 +194,12 @@ __all__ = [
     "concat",
     "conj",
     "copysign",
+    "correlate1d",
     "cos",
     "cosh",
     "cosine_similarity",
     "count_nonzero",
+    "cross_entropy",
     "cumulative_prod",
     "cumulative_sum",
     "dequantize",
@@ -256,7 +263,9 @@ __all__ = [
     "not_equal",
     "ones",
     "ones_like",
+    "pairwise_distance",
     "permute_dims",
+    "polyval",
     "positive",
     "pow",
     "prod",
@@ -270,6 +279,7 @@ __all__ = [
     "reshape",
     "rms_norm",
     "roll",
+    "rope",
     "round",
     "searchsorted",
     "sigmoid",

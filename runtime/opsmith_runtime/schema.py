@@ -1,5 +1,6 @@
 """What the runtime knows of an op. Generated code builds these records from a spec."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 
@@ -16,7 +17,9 @@ REQUIRED: Any = _Required()
 # The most inputs and outputs, together, of one compiled kernel.
 MAX_OPERANDS = 60
 
-_FORMULA_ATTR_TYPES = {"bool", "int", "float", "scalar", "str", "dtype"}
+BOUNDARIES = ("raise", "zero", "clamp", "wrap")
+
+_FORMULA_ATTR_TYPES = {"bool", "int", "float", "scalar", "str", "dtype", "int_array", "float_array"}
 
 
 class Input(NamedTuple):
@@ -113,6 +116,8 @@ class Schema(NamedTuple):
     # An attr's name, some axes, or "all".
     reduce: str | tuple[int, ...] | None = None
     signature: str | None = None
+    # One of `BOUNDARIES`, or the name of the attr that chooses among them.
+    boundary: str = "raise"
     has_gradient: bool = False
     # The module whose `_infer_meta` is the op's rule.
     rule: str | None = None
@@ -121,6 +126,9 @@ class Schema(NamedTuple):
 
     def parameters(self) -> list[str]:
         return [spec.name for spec in self.inputs] + [spec.name for spec in self.attrs]
+
+    def boundary_for(self, attrs: Mapping[str, Any]) -> str:
+        return self.boundary if self.boundary in BOUNDARIES else str(attrs[self.boundary])
 
     def kernel_keys(self) -> list[KernelKey]:
         return [KernelKey(k.backend, k.layout, dtype) for k in self.kernels for dtype in k.dtypes]

@@ -22,7 +22,7 @@ _LONGEST_SIZE = 200
 
 
 class Signature(NamedTuple):
-    """Each size is a name, a number or, for an output, arithmetic on them."""
+    """Each size is a name, a number or arithmetic on them."""
 
     inputs: tuple[tuple[str, ...], ...]
     outputs: tuple[tuple[str, ...], ...]
@@ -98,8 +98,8 @@ def bind(
         for name, size in zip(core, shape[len(shape) - len(core) :], strict=True):
             if name.isdecimal() or name in attrs:
                 sizes[name], sources[name] = (
-                    _value(name, attrs),
-                    f"it must be {_value(name, attrs)}",
+                    value_of(name, attrs),
+                    f"it must be {value_of(name, attrs)}",
                 )
             if name not in sizes or (rules.known(size) and not rules.known(sizes[name])):
                 sizes[name], sources[name] = size, f"{spec.name} has shape {shape}"
@@ -107,14 +107,25 @@ def bind(
                 raise ShapeError(
                     f"{spec.name} has shape {shape}, with {name} = {size}, but {sources[name]}"
                 )
+    computed = [
+        size
+        for core in signature.inputs
+        for size in core
+        if size in sizes and not size.isidentifier()
+    ]
+    for size in computed:
+        wanted = value_of(size, {**attrs, **{name: sizes[name] for name in sizes if name != size}})
+        if rules.known(wanted) and rules.known(sizes[size]) and wanted != sizes[size]:
+            raise ShapeError(f"{sources[size]}, but {size} is {wanted}")
+        sizes[size] = wanted if rules.known(wanted) else sizes[size]
     for size in (size for core in signature.outputs for size in core):
-        sizes[size] = _value(size, {**attrs, **sizes})
+        sizes[size] = value_of(size, {**attrs, **sizes})
         if rules.known(sizes[size]) and sizes[size] < 0:
             raise ShapeError(f"the size {size} is {sizes[size]}, for shapes {list(shapes)}")
     return rules.broadcast_shapes(leading), sizes
 
 
-def _value(size: str, values: Mapping[str, Any]) -> Any:
+def value_of(size: str, values: Mapping[str, Any]) -> Any:
     def evaluate(node: Any) -> Any:
         if isinstance(node, ast.BinOp):
             return _ARITHMETIC[type(node.op)](evaluate(node.left), evaluate(node.right))

@@ -19,6 +19,8 @@ OTHERS = """
   examples: [{args: {x: 1.0}, out: 1.0}]
 """
 ROW = "signature: (n)->(n)\n  formula: "
+PAIR = "signature: (2)->(2)\n  formula: "
+LOOP = "formula: |\n    out = x\n    for _ in "
 
 MISTAKES = {
     "formula: x - ^sum(x)": "sum has nothing to reduce: the op needs `reduce`",
@@ -32,7 +34,26 @@ MISTAKES = {
     ROW + "out[i] = x[^j]": "the index j is neither on the left nor in a reduction",
     ROW + "out[i] = ^x * 2": "`x` has sizes (n); write x[i]",
     ROW + "out[i] = ^x[i, i]": "x has 1 dimension(s), not 2",
-    ROW + "out[i] = x[^i + 1]": "a subscript must be an index",
+    ROW + "out[i] = x[i + ^k]": "unknown name 'k'",
+    ROW + "out[i] = sum(x[^k + 1])": "unknown name 'k'",
+    ROW + "out[i] = x[i] + sum(x[k]) + x[^k + 1]": "the index k is neither on the left nor",
+    ROW + "out[i] = ^x[i / 2]": "a subscript must be an integer",
+    ROW + "out[^0] = x[0]": "parts cannot be known to cover the size n",
+    ROW + "out[^i + 1] = x[i]": "on the left, a subscript is an index",
+    PAIR + "out[i] = ^x[2]": "the subscript 2 is out of range for the size 2",
+    PAIR + "^out[0] = x[1]": "out[1] is not assigned",
+    PAIR + "out[0] = x[1]; ^out[0] = x[0]": "some of `out[0]` is already assigned",
+    PAIR + "out[^2] = x[1]": "the subscript 2 is out of range for the size 2",
+    "signature: ()->()\n  boundary: ^reflect\n  formula: x": "raise",
+    "formula: |\n    out = x\n    if x > 0: ^break": "`break` is outside a loop",
+    LOOP + "range(^x): out += x": "range takes an integer",
+    LOOP + "^x: out += x": "a loop runs over range(n), or over an array attr",
+    "reduce: 0\n  formula: |\n    out = x\n    ^for _ in range(99): out -= mean(out)": (
+        "a loop cannot reduce what it changes"
+    ),
+    "signature: (n)->()\n  formula: |\n    out = 1.0\n    ^for t in range(n): out *= x[t]": (
+        "write a `backward`, or `backward: none`"
+    ),
     ROW + "^out = sum(x[i])": "out has sizes (), not (n)",
     ROW + "^t[i] = x[i]": "the output 'out' is not assigned",
     ROW + "t[^k] = 1; out[i] = x[i]": "the index k ranges over no dimension",

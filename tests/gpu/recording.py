@@ -6,8 +6,9 @@ from types import SimpleNamespace
 from unittest import mock
 
 import opsmith
-from opsmith_runtime import backends, dtypes
-from opsmith_runtime.backends.gpu import loops, row_loops, row_source, source
+from opsmith_runtime import backends, dtypes, signatures
+from opsmith_runtime.backends import c_kernels
+from opsmith_runtime.backends.gpu import loops, nests, row_loops, row_source, source
 from opsmith_runtime.backends.gpu.backend import GpuBackend
 from opsmith_runtime.backends.protocol import Backend
 from opsmith_runtime.dispatch.op import Op
@@ -28,7 +29,8 @@ class Outline:
 class Recorder(Backend):
     name, array_type = "gpu", Outline
     segments, groups = GpuBackend.segments, GpuBackend.groups
-    to_host = address = None
+    address = None
+    xp = SimpleNamespace(arange=lambda size: Outline((size,), dtypes.named("int64")))
 
     def __init__(self, grain):
         self.grain, self.sources = grain, []
@@ -38,6 +40,14 @@ class Recorder(Backend):
 
     def from_host(self, array):
         return Outline(array.shape, array.dtype)
+
+    def to_host(self, array):
+        return False  # No subscript is out of range.
+
+    def prepare_nest(self, job):
+        form, _, words = c_kernels.plan(job)
+        self.sources.append(nests.source(job.program, form, len(words), self.grain != "bytes"))
+        return lambda *operands: None
 
     def prepare(self, job):
         self.sources.append(source.elementwise(lower(job.program, "c"), loops.plan(job).form))
@@ -54,12 +64,16 @@ def sources_of(name, dtype, shape, grain="packs", order=None, **attrs):
     """Forward, then backward. An optional input, such as a weight, is one row."""
     schema, recorder = opsmith.registry.ops[name], Recorder(grain)
     inputs = []
-    for spec in schema.inputs:
+    sizes = {"h": shape[-1] // 2, "m": 5}
+    for spec, core in zip(schema.inputs, signatures.of(schema).inputs, strict=True):
         own = dtypes.named(dtype if dtype in (spec.dtypes or [dtype]) else spec.dtypes[0])
         if spec.optional or spec.name == "scale":
             inputs.append(Outline(shape[-1:] if spec.optional else shape[:-1], own))
         else:
-            inputs.append(Outline(shape, own, dense_strides(shape, own.itemsize, order)))
+            its = (*shape[:-1], *(sizes.get(size, shape[-1]) for size in core))
+            its = its if schema.signature else shape
+            strides = dense_strides(its, own.itemsize, order if len(its) == len(shape) else None)
+            inputs.append(Outline(its, own, strides))
     # 1 serves for any attr that has no default.
     values = [attrs.get(a.name, 1 if a.default is REQUIRED else a.default) for a in schema.attrs]
     several = len(schema.outputs) > 1

@@ -6,7 +6,6 @@ import re
 import numpy as np
 import pytest
 from tests.gpu.formulas import REAL, conversions, primitive_calls, program_of
-from tests.gpu.recording import sources_of
 
 import opsmith
 from opsmith_runtime import KernelError, dtypes
@@ -17,6 +16,8 @@ from opsmith_runtime.formula.lowering import lower
 from opsmith_runtime.formula.primitives import PRIMITIVES
 
 cupy = pytest.importorskip("cupy")
+
+from tests.gpu.recording import sources_of  # noqa: E402
 
 from opsmith_runtime.backends.gpu import compiler  # noqa: E402
 

@@ -82,6 +82,10 @@ def test_cuts_and_joins_under_sanitizers(run):
     run("tests/gpu/test_pieces.py", **sanitizers())
 
 
+def test_drawn_formulas_under_sanitizers(run):
+    run("tests/formula/test_drawn_formulas.py", **sanitizers())
+
+
 def test_the_backend(run):
     run("tests/gpu/test_backend.py")
 

@@ -5,12 +5,28 @@ from collections.abc import Iterator
 from opsmith_codegen.problems import Problem, suggestion
 from opsmith_codegen.spec.declarations import Declaration
 from opsmith_runtime import signatures
+from opsmith_runtime.schema import BOUNDARIES
 
 
 def check(declaration: Declaration) -> Iterator[Problem]:
     op = declaration.op
     if op.reduce is not None:
         yield from (declaration.problem(message, "reduce") for message in _reduce(declaration))
+    if "boundary" in op.model_fields_set and not (op.signature and declaration.has_formula):
+        yield declaration.problem("only a formula with a `signature` has a `boundary`", "boundary")
+    attr = op.attrs.get(op.boundary)
+    chooses = (
+        attr
+        and attr.type == ("str",)
+        and not attr.nullable
+        and (attr.required or attr.default)
+        and set(attr.choices or [None]) <= set(BOUNDARIES)
+    )
+    if op.boundary not in BOUNDARIES and not chooses:
+        message = (
+            f"expected one of {', '.join(BOUNDARIES)}, or a str attr with `choices` among them"
+        )
+        yield declaration.problem(message + suggestion(op.boundary, BOUNDARIES), "boundary")
     if op.signature is not None:
         messages = _signature(declaration, op.signature)
         yield from (declaration.problem(message, "signature") for message in messages)
@@ -56,12 +72,10 @@ def _signature(declaration: Declaration, text: str) -> Iterator[str]:
     pairs = list(zip(op.inputs.values(), signature.inputs, strict=True))
     always = {size for spec, core in pairs if not spec.optional for size in core} | counts
     for size in (size for core in signature.inputs for size in core):
-        if not (size.isidentifier() or size.isdecimal()):
-            yield f"an input's size is a name or a number, not {size}"
-        elif size in {*declaration.parameters, *op.outputs} - counts:
+        if size in {*declaration.parameters, *op.outputs} - counts:
             yield f"the size {size} has the name of an argument or an output"
-    for name in (
-        n for core in signature.outputs for size in core for n in signatures.names_in(size)
-    ):
+    needed = [size for core in signature.inputs for size in core if not size.isidentifier()]
+    needed += [size for core in signature.outputs for size in core]
+    for name in (n for size in needed for n in signatures.names_in(size)):
         if name not in always:
             yield f"no required input or int attr gives the size {name}{suggestion(name, always)}"

@@ -10,7 +10,7 @@ from opsmith_codegen.spec.declarations import Declaration
 from opsmith_codegen.spec.snippets import Snippet
 from opsmith_runtime import dtypes, signatures
 from opsmith_runtime.formula import syntax
-from opsmith_runtime.formula.lowering import is_complex
+from opsmith_runtime.formula.lowering import has_loop, is_complex
 from opsmith_runtime.formula.programs import differentiate, specialise
 from opsmith_runtime.formula.syntax import FormulaError
 
@@ -51,7 +51,12 @@ def check_types(declaration: Declaration) -> Iterator[Problem]:
             try:
                 for variant in programs.variants(schema, dtype, formula):
                     program = specialise(formula, variant)
-                    if formula.backward and dtypes.KIND[dtype] == "f" and not is_complex(program):
+                    derives = declaration.op.backward is not False and has_loop(program)
+                    if (
+                        (formula.backward or derives)
+                        and dtypes.KIND[dtype] == "f"
+                        and not is_complex(program)
+                    ):
                         differentiate(formula, variant, (dtype,) * len(schema.outputs))
             except FormulaError as error:
                 snippet = declaration.backward[error.backward] if error.backward else kernel.formula

@@ -164,6 +164,7 @@ class Declaration:
             promote=op.promote,
             reduce=op.reduce,
             signature=op.signature,
+            boundary=op.boundary,
             rule=None if op.infer_meta is None else f"{package}._rules.{op.name}",
             compile=op.compile,
         )

@@ -242,6 +242,8 @@ class Op(Kernel):
         BeforeValidator(_as_axes, json_schema_input_type=str | int | list[int] | None),
     ] = None
     """What a formula's reductions run over: an `axis` or `axes` attr, some axes, or `all`."""
+    boundary: StrictStr = "raise"
+    """What a subscript out of range does: raise, zero, clamp, wrap, or an attr's choice."""
     align: StrictStr | None = None
     """The int attr that says at which dimension the input of lower rank starts."""
     promote: Literal["floating", "none"] | None = None

@@ -8,7 +8,7 @@ from opsmith_codegen.spec.declarations import Declaration
 from opsmith_runtime import dtypes, signatures
 from opsmith_runtime.formula.programs import specialise
 from opsmith_runtime.formula.syntax import parse
-from opsmith_runtime.formula.variants import Variant, is_indexed, variant_of
+from opsmith_runtime.formula.variants import Listed, Variant, is_indexed, variant_of
 from opsmith_runtime.schema import Attr, Formula, Schema
 
 _NUMBER_TYPES: dict[str, list[Any]] = {
@@ -16,6 +16,8 @@ _NUMBER_TYPES: dict[str, list[Any]] = {
     "int": [int],
     "float": [float],
     "scalar": [float, int],
+    "int_array": [Listed(int, 2)],
+    "float_array": [Listed(float, 2)],
 }
 
 
@@ -38,7 +40,8 @@ def variants(schema: Schema, dtype: str, formula: Formula) -> Iterator[Variant]:
     if len(changes) > 1:
         changes.append({name: values[-1] for name, values in options.items()})
     shapes = [(2,) * (2 + len(core)) for core in signatures.of(schema).inputs]
-    indexed = is_indexed(schema) or bool(formula.backward)
+    sources = [formula.source, *(callee.source for callee in formula.calls)]
+    indexed = is_indexed(schema) or bool(formula.backward) or any("for" in s for s in sources)
     for chosen in (first | change for change in [{}, *changes]):
         stored = [chosen[spec.name] for spec in schema.inputs]
         settings = {attr.name: chosen[attr.name] for attr in attrs}

@@ -65,7 +65,7 @@ ops:
       - args: {probes: [[3.0, 4.0]], positions: [[0.0, 0.0]], masses: [10.0], softening: 0.0}
         out: [-2.0]
 
-  # A subscript in a formula is a plain index, so a stencil is a body, with a rule and a gradient.
+  # A signature names only trailing dimensions, so a stencil along any axis is a body.
   - name: velocities
     doc: The mean velocity between each frame of a trajectory and the next.
     inputs: [trajectory]

@@ -1,14 +1,15 @@
 """What the dispatcher needs of a device."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from opsmith_runtime.errors import DeviceError, ShapeError
-from opsmith_runtime.formula.graph import Program
+from opsmith_runtime.formula.graph import Index, Program
+from opsmith_runtime.formula.layouts import Layout
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.quiet import quiet
 from opsmith_runtime.strides import Dimension
@@ -59,6 +60,20 @@ class Rowwise(NamedTuple):
     groups: int
     # Whether no output can be an input, so that one may serve as scratch until it is written.
     apart: bool = False
+
+
+class Nested(NamedTuple):
+    """A program each of whose output elements is computed by itself: one of `formula.nests`.
+
+    It reads with `load` and `fetch`, and may loop and reduce inside. All outputs have just the
+    `parallel` indices, none of which is empty. `layouts` has each input's and each output's, and no
+    output overlaps an input. A reduction with a `segment` is over any fixed share of its terms.
+    """
+
+    program: Program
+    parallel: tuple[Index, ...]
+    extents: Mapping[Index, int]
+    layouts: Sequence[Layout]
 
 
 class Backend(ABC):
@@ -116,6 +131,16 @@ class Backend(ABC):
     def prepare_rows(self, job: Rowwise) -> Function:
         """As `prepare`."""
         raise DeviceError(f"the {self.name} backend cannot run a formula that reduces")
+
+    def prepare_nest(self, job: Nested) -> Function:
+        """As `prepare`."""
+        raise DeviceError(f"the {self.name} backend cannot run a formula with computed subscripts")
+
+    def prepare_sort(self, keys: int, bins: int) -> Function:
+        """A function of None and three dense int64 arrays, for a `Grouping`: from its keys, it
+        writes their stable order, and the `bins + 1` starts. Where keys of -1 go does not matter.
+        """
+        raise DeviceError(f"the {self.name} backend cannot run the gradient of a gather")
 
     def segments(self, rows: int, length: int, across: bool) -> int:
         """Into how many segments to cut each row of a reduction, to have work for the device.

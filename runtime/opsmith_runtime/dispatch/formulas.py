@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 from opsmith_runtime import dtypes, unrolling
 from opsmith_runtime.backends.protocol import Backend, Elementwise, Function
-from opsmith_runtime.dispatch import destinations, inference, launching
+from opsmith_runtime.dispatch import bounds, destinations, inference, launching
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.inference import Checked
 from opsmith_runtime.dispatch.launching import Launch, Task
-from opsmith_runtime.dispatch.layouts import Layout
+from opsmith_runtime.dispatch.params import late_attrs
 from opsmith_runtime.formula import plain
-from opsmith_runtime.formula.graph import Program
+from opsmith_runtime.formula.graph import LOOP, Program
+from opsmith_runtime.formula.layouts import Layout
 from opsmith_runtime.formula.lowering import is_complex, lower
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import Schema
@@ -64,7 +65,8 @@ class Plan(NamedTuple):
 
 
 def task_of(call: Checked, backend: Backend, program: Program, operands: Sequence[Operand]) -> Task:
-    return Task(backend, program, inference.extents(call), [each.layout for each in operands])
+    layouts, late = [each.layout for each in operands], [a.name for a in late_attrs(call.schema)]
+    return Task(backend, program, inference.extents(call), layouts, late)
 
 
 def plan(call: Checked, program: Program, backend: Backend, out: Any, gather: Function) -> Plan:
@@ -81,7 +83,25 @@ def plan(call: Checked, program: Program, backend: Backend, out: Any, gather: Fu
         made = _copying(schema, backend, allocating(task, gather))
     else:
         made = _writing(schema, task, outs, gather)
-    return taking_arguments(made, operands, len(call.inputs))
+    return taking_arguments(checking(call, task, made), operands, len(call.inputs))
+
+
+def checking(call: Checked, task: Task, made: Plan) -> Plan:
+    """A plan that first refuses any subscript that is out of range and must not be."""
+
+    def planner(program: Program) -> tuple[Function, Function]:
+        asking = task._replace(program=program)
+        is_plain = is_complex(program) or (
+            _size(asking) <= task.backend.small_size and plain.needs_no_compile(program)
+        )
+        return (
+            _plain(asking, destinations.only, call)
+            if is_plain
+            else allocating(asking, destinations.only)
+        )[:2]
+
+    run, pack = bounds.guarded(task, call.attrs, planner, made.run, made.pack)
+    return made._replace(run=run, pack=pack)
 
 
 def small_size(schema: Schema, backend: Backend, program: Program) -> int:
@@ -91,13 +111,18 @@ def small_size(schema: Schema, backend: Backend, program: Program) -> int:
 
 
 def _is_small(schema: Schema, task: Task) -> bool:
-    extents, nodes = task.extents, task.program.nodes()
-    size = math.prod(extents.leading)
-    if schema.signature:
-        spaces = [n.indices.union(n.value.indices if n.reduces else ()) for n in nodes]
-        spaces += map(frozenset, task.program.subscripts or ())
-        size = max(math.prod(map(extents.of, space)) for space in spaces)
-    return size <= small_size(schema, task.backend, task.program)
+    return schema.compile == "large" and _size(task) <= small_size(
+        schema, task.backend, task.program
+    )
+
+
+def _size(task: Task) -> int:
+    """The most elements in any value of the plain form."""
+    if task.program.subscripts is None:
+        return math.prod(task.extents.leading)
+    spaces = {node.indices.union(node.bound) for node in task.program.nodes()}
+    spaces |= {frozenset(filter(None, own)) for own in task.program.subscripts}
+    return max(math.prod(task.extents.of(i) for i in space if i[0] != LOOP) for space in spaces)
 
 
 def taking_arguments(made: Plan, operands: Sequence[Operand], count: int) -> Plan:
@@ -194,6 +219,7 @@ def _plain(task: Task, gather: Function, call: Checked) -> Plan:
     program, extents = lower(task.program, "xp"), task.extents
     shapes = [layout.shape for layout in task.inputs]
     own = [given.shape_of(value) for value in call.inputs if value is not None]
+    own += shapes[len(own) :]
     outputs = list(map(extents.shape, program.subscripts or ()))
     setting = plain.Setting(
         task.backend.xp,

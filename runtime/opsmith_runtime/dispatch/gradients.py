@@ -83,6 +83,8 @@ class Gradient:
         ):
             _check_seed(spec.name, seed, output)
 
+        if any(given.dtype_of(array) in dtypes.COMPLEX for array in destinations.arrays(outputs)):
+            raise GradientError("complex dtypes have no gradient")
         fitting = [k for k in schema.kernels if call.dtype is None or call.dtype in k.dtypes]
         if not any(_is_floating(value) for _, value in given.each(schema, call.inputs)):
             if call.dtype in dtypes.COMPLEX:
@@ -151,7 +153,9 @@ def _formula_plan(call: Checked, kernel: Kernel, backend: Backend, seeds: list[A
     count, formula = len(call.inputs), inference.formula_of(kernel)
     stored = tuple(None if seed is None else given.dtype_of(seed) for seed in seeds)
     try:
-        program = differentiate(formula, inference.variant(call, indexed=True), stored)
+        sizes = inference.extents(call).sizes
+        longest = tuple(sorted(sizes, key=sizes.__getitem__, reverse=True))
+        program = differentiate(formula, inference.variant(call, indexed=True), stored, longest)
     except FormulaError as error:
         raise DTypeError(f"line {error.line} of the backward formula: {error}") from None
     operands = formulas.operands_of(call, backend)
@@ -177,7 +181,9 @@ def _formula_plan(call: Checked, kernel: Kernel, backend: Backend, seeds: list[A
 
     task = formulas.task_of(call, backend, program, operands)
     made = formulas.allocating(task, tuple if len(places) == count else gather)
-    run, pack, *_ = formulas.taking_arguments(made, operands, count + len(seeds))
+    run, pack, *_ = formulas.taking_arguments(
+        formulas.checking(call, task, made), operands, count + len(seeds)
+    )
     return partial(run, pack(call.attrs))
 
 

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 from opsmith_runtime import dtypes, loading, rules, signatures
 from opsmith_runtime.dispatch import attrs as attr_types
 from opsmith_runtime.dispatch import inputs as given
-from opsmith_runtime.dispatch.layouts import Extents
 from opsmith_runtime.errors import AttrError, DTypeError, KernelError, ShapeError
 from opsmith_runtime.formula.graph import Node, Program, Subscripts, walk
+from opsmith_runtime.formula.layouts import Extents
+from opsmith_runtime.formula.lowering import has_loop
 from opsmith_runtime.formula.programs import specialise
 from opsmith_runtime.formula.syntax import FormulaError
 from opsmith_runtime.formula.variants import Variant, is_indexed, settings_of, variant_of
@@ -111,7 +112,10 @@ def _axes(call: Checked) -> tuple[int, ...]:
 
 def program_of(call: Checked, kernel: Kernel) -> Program:
     try:
-        return specialise(formula_of(kernel), variant(call, indexed=is_indexed(call.schema)))
+        program = specialise(formula_of(kernel), variant(call, indexed=is_indexed(call.schema)))
+        if program.subscripts is None and has_loop(program):
+            return specialise(formula_of(kernel), variant(call, indexed=True))
+        return program
     except FormulaError as error:
         raise DTypeError(f"line {error.line} of the formula: {error}") from None
 

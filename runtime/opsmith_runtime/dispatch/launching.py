@@ -2,19 +2,20 @@
 
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from opsmith_runtime import dtypes
-from opsmith_runtime.backends.protocol import Backend, Elementwise, Function, Rowwise
-from opsmith_runtime.dispatch.layouts import Extents, Layout
+from opsmith_runtime.backends.protocol import Backend, Elementwise, Function, Nested, Rowwise
 from opsmith_runtime.errors import KernelError
-from opsmith_runtime.formula import host, staging
+from opsmith_runtime.formula import host, nests, staging
 from opsmith_runtime.formula.graph import Index, Program, Subscripts
-from opsmith_runtime.formula.staging import Access, Question, Stage
+from opsmith_runtime.formula.layouts import Extents, Layout
+from opsmith_runtime.formula.nests import Nest
+from opsmith_runtime.formula.staging import Access, Question, Sorting, Stage
 from opsmith_runtime.schema import MAX_OPERANDS
 from opsmith_runtime.strides import (
     Dimension,
@@ -25,6 +26,12 @@ from opsmith_runtime.strides import (
     memory_order,
 )
 
+# Up to this many elements, a temporary may be larger than every operand.
+_SMALL_TEMPORARY = 1 << 17
+# With fewer rows along any one index, a nest's lanes would not be filled.
+_FEWEST_SHARING = 16
+_NO_PARAMS = np.empty(0, np.int64)
+
 
 class Task(NamedTuple):
     """A program with all that it needs of a call, but for where its outputs are to lie."""
@@ -33,6 +40,8 @@ class Task(NamedTuple):
     program: Program
     extents: Extents
     inputs: list[Layout]
+    # The attrs that may change while the plan stays.
+    late: Collection[str] = ()
 
     def params(self, program: Program, attrs: Mapping[str, Any]) -> list[np.generic]:
         return host.param_values(program, attrs, self.extents.of)
@@ -41,7 +50,8 @@ class Task(NamedTuple):
         return self.backend.pack(program, self.params(program, attrs))
 
     def loads(self) -> list[Access]:
-        return [Access(*node.value) for node in self.program.nodes() if node.op == "load"]
+        reads = [node for node in self.program.nodes() if node.op in ("load", "fetch")]
+        return [Access(*node.value) for node in reads if node.value[0] >= 0]
 
 
 class Launch(NamedTuple):
@@ -102,8 +112,14 @@ class _Staged:
         self._task = task._replace(extents=task.extents._replace(sizes=self._sizes))
         self._extents, self._backend = self._task.extents, task.backend
         self._layouts = [*task.inputs, *outputs]
+        self._largest = max(math.prod(layout.shape) for layout in self._layouts)
 
     def _answer(self, question: Question) -> bool:
+        shape = self._extents.shape(question.rows)
+        if question.kind == "store":
+            return math.prod(shape) <= max(_SMALL_TEMPORARY, self._largest)
+        if question.kind == "nest":
+            return max(shape, default=0) >= _FEWEST_SHARING
         measures = self._measured(question.rows, question.along)
         cuts = question.kind == "segment"
         count = (self._backend.segments if cuts else self._backend.groups)(*measures)
@@ -132,19 +148,34 @@ class _Staged:
     def launch(self) -> Launch:
         backend, given = self._backend, len(self._layouts)
         schedule = staging.schedule(self._task.program, self._answer)
+        for grouping, arrays in (s for s in schedule.stages if isinstance(s, Sorting)):
+            keys, bins = (math.prod(self._extents.shape(each)) for each in grouping[1:])
+            for made, size in zip(arrays[1:], (keys, bins + 1), strict=True):
+                (index,) = filter(None, schedule.temporaries[made - given][1])
+                self._sizes[index[0]] = size
         makers = [self._temporary(*each) for each in schedule.temporaries]
         steps: list[tuple[Function, list[int]]] = []
+        packs: list[Function] = []
         for stage in schedule.stages:
-            picks = []
-            for array, subscripts in (*stage.reads, *stage.writes):
+            if isinstance(stage, Sorting):
+                (keys,), (starts,) = (self._layouts[array].shape for array in stage.arrays[1:])
+                steps.append((backend.prepare_sort(keys, starts - 1), stage.arrays))
+                packs.append(lambda attrs: _NO_PARAMS)
+                continue
+            picks = list(stage.arrays) if isinstance(stage, Nest) else []
+            for array, subscripts in (
+                () if isinstance(stage, Nest) else (*stage.reads, *stage.writes)
+            ):
                 if array is None:
                     makers.append(partial(backend.xp.arange, self._extents.of(subscripts[0])))
                 picks.append(given + len(makers) - 1 if array is None else array)
             if len(picks) > MAX_OPERANDS:
                 raise KernelError(f"a kernel would have over {MAX_OPERANDS} operands")
-            steps.append((self._prepared(stage), picks))
+            steps.append(
+                (self._nested(stage) if isinstance(stage, Nest) else self._prepared(stage), picks)
+            )
+            packs.append(partial(self._task.packed, stage.program))
         replaces = self._replaces(schedule.stages, given)
-        packs = [partial(self._task.packed, stage.program) for stage in schedule.stages]
         if len(steps) == 1 and steps[0][1] == list(range(given)):
             return Launch(steps[0][0], packs[0], replaces)
         choices = [
@@ -164,6 +195,14 @@ class _Staged:
         strides = dense_strides(shape, dtypes.itemsize(dtype))
         self._layouts.append(Layout(shape, strides))
         return self._backend.allocator(shape, dtypes.named(dtype), strides)
+
+    def _nested(self, nest: Nest) -> Function:
+        extents = {own: self._extents.of(index) for own, index in nest.origins.items()}
+        if not all(extents[index] for index in nest.parallel):
+            return _nothing
+        layouts = [self._layouts[array] for array in nest.arrays]
+        extents = nests.merged(nest, extents, layouts)
+        return self._backend.prepare_nest(Nested(nest.program, nest.parallel, extents, layouts))
 
     def _prepared(self, stage: Stage) -> Function:
         extents, accesses = self._extents, [*stage.reads, *stage.writes]
@@ -204,22 +243,30 @@ class _Staged:
             Rowwise(stage.program, stage.roles, by_value, rows, along, total, groups, self._apart)
         )
 
-    def _replaces(self, stages: Sequence[Stage], given: int) -> list[list[bool]]:
+    def _replaces(self, stages: Sequence[Stage | Nest | Sorting], given: int) -> list[list[bool]]:
         """An output may replace an input that no later stage reads, element for element."""
         count = len(self._task.inputs)
         table = [[True] * count for _ in range(count, given)]
+        used = [[a.array for a in s.reads] if isinstance(s, Stage) else s.arrays for s in stages]
         for position, stage in enumerate(stages):
-            indices = [i for i in (*stage.rows, *stage.along) if self._extents.of(i) > 1]
-            for write in stage.writes:
-                if write.array is None or write.array >= given:
-                    continue
-                clashing = [
-                    r for r in stage.reads if self._along(r, indices) != self._along(write, indices)
-                ]
-                for read in [
-                    *clashing,
-                    *(r for later in stages[position + 1 :] for r in later.reads),
-                ]:
-                    if read.array is not None and read.array < count:
-                        table[write.array - count][read.array] = False
+            later = [array for arrays in used[position + 1 :] for array in arrays]
+            if isinstance(stage, Stage):
+                indices = [i for i in (*stage.rows, *stage.along) if self._extents.of(i) > 1]
+                clashes = {
+                    write.array: [
+                        r.array
+                        for r in stage.reads
+                        if self._along(r, indices) != self._along(write, indices)
+                    ]
+                    for write in stage.writes
+                }
+            else:
+                written = (
+                    stage.arrays[len(stage.program.inputs) :] if isinstance(stage, Nest) else []
+                )
+                clashes = {array: list(stage.arrays) for array in written}
+            for output, clashing in clashes.items():
+                for array in (*clashing, *later) if output is not None and output < given else ():
+                    if array is not None and array < count:
+                        table[(output or 0) - count][array] = False
         return table

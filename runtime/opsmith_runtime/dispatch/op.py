@@ -211,10 +211,10 @@ def _bytes(meta: Meta) -> int:
         raise ShapeError(
             f"the result would have {meta.ndim} dimensions, and an array has at most 64"
         )
-    size: int = math.prod(n for n in meta.shape if isinstance(n, int)) * meta.dtype.itemsize
+    size: int = math.prod(n for n in meta.shape if isinstance(n, int) and n) * meta.dtype.itemsize
     if size > sys.maxsize:
         raise ShapeError(f"the result, {meta}, is larger than any array can be")
-    return size
+    return 0 if 0 in meta.shape else size
 
 
 def _caller_level() -> int:

@@ -17,7 +17,8 @@ def late_attrs(schema: Schema) -> list[Attr]:
     if schema.rule is not None or not all(kernel.is_formula for kernel in schema.kernels):
         return []
     shaping = {schema.align, *signatures.names_in(schema.signature or "")}
-    numeric = {"int", "float", "scalar"}
+    # With a signature, an integer may be in a subscript, whose range is checked as a plan is made.
+    numeric = {"float", "scalar"} if schema.signature else {"int", "float", "scalar"}
     return [a for a in schema.attrs if numeric.issuperset(a.types) and a.name not in shaping]
 
 

@@ -1,16 +1,25 @@
 """Reverse-mode differentiation of the IR. The gradient's nodes share the graph of the value's."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 from opsmith_runtime.dtypes import KIND
-from opsmith_runtime.formula.graph import Index, Node, Over, Subscripts, walk
+from opsmith_runtime.formula import loops
+from opsmith_runtime.formula.graph import Index, Node, Subscripts, needs, walk
 from opsmith_runtime.formula.primitives import PRIMITIVES, REDUCTIONS
+from opsmith_runtime.formula.scatters import Scatters, summed
 from opsmith_runtime.formula.shifts import cancelled_shifts
 from opsmith_runtime.formula.terms import Algebra, Term, register
 from opsmith_runtime.formula.tracing import expand
+
+# A slope of 0 stays 0, even beside an infinite one.
+_CHAINED = "where((a == 0) | (b == 0), 0, a * b)"
+
+
+class Underivable(Exception):
+    """Why a loop's gradient cannot be derived."""
 
 
 class _Flow(NamedTuple):
@@ -26,46 +35,128 @@ class _Flow(NamedTuple):
 
 
 def backpropagate(
-    algebra: Algebra, seeds: Sequence[tuple[Node, Node]], inputs: Mapping[int, Subscripts]
+    algebra: Algebra,
+    seeds: Sequence[tuple[Node, Node]],
+    inputs: Mapping[int, Subscripts],
+    scatters: Scatters,
 ) -> dict[int, Term]:
     """The gradient of each of some operands, in its subscripts, from some nodes' gradients."""
-    roots = [node for node, _ in seeds]
-    nodes = walk(roots)
-    cancelled = cancelled_shifts(nodes, roots)
-    active: set[Node] = set()
-    for node in nodes:
-        uses = node.value[0] in inputs if node.op == "load" else not active.isdisjoint(node.args)
-        if uses and KIND[node.dtype] == "f" and node not in cancelled:
-            active.add(node)
 
-    # For each node, what flows into it, by the indices over which that is still to be summed.
-    arrived: dict[Node, dict[frozenset[Index], list[_Flow]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
-    for node, seed in seeds:
-        arrived[node][seed.indices - node.indices].append(_Flow(Term(seed, seed.dtype)))
+    def is_source(node: Node) -> bool:
+        return node.op in ("load", "fetch") and node.value[0] in inputs
+
     totals: dict[int, list[Term]] = {slot: [] for slot in inputs}
-    for node in reversed(nodes):
-        if node not in active or node not in arrived:
-            continue
-        sums = [_summed(algebra, _merged(algebra, f), extra) for extra, f in arrived[node].items()]
-        flow = _merged(algebra, sums)
-        if node.op == "load":
-            slot, subscripts = node.value
-            totals[slot].append(
-                _scattered(algebra, _masked(algebra, flow), subscripts, inputs[slot])
-            )
-        space = node.indices.union(node.value.indices) if node.reduces else node.indices
-        for arg, onward in _passed_on(algebra, node, flow, active):
-            arrived[arg][space - arg.indices].append(onward)
+    for read, term in _propagate(algebra, seeds, is_source, is_source, sums=True).items():
+        totals[read.value[0]].append(scatters.gradient(term, read, inputs[read.value[0]]))
     return {
         slot: _total(algebra, terms) if terms else algebra.number(0.0)
         for slot, terms in totals.items()
     }
 
 
-def summed(algebra: Algebra, term: Term, indices: Collection[Index]) -> Term:
-    return algebra.reduce("sum", term, Over(tuple(sorted(indices)))) if indices else term
+def _propagate(
+    algebra: Algebra,
+    seeds: Sequence[tuple[Node, Node]],
+    is_source: Callable[[Node], bool],
+    is_input: Callable[[Node], bool],
+    *,
+    sums: bool,
+) -> dict[Node, Term]:
+    """The gradient of each source. Without `sums` it is within one round of a loop.
+
+    `is_input` tells the reads that need a gradient.
+    """
+
+    def before(node: Node) -> Sequence[Node]:
+        return () if is_source(node) else needs(node.args[0]) if node.op == "after" else node.args
+
+    roots = [node for node, _ in seeds]
+    nodes = walk(roots, before)
+    cancelled = cancelled_shifts(walk(roots), roots) if sums else set()
+    active: set[Node] = set()
+    for node in nodes:
+        if KIND[node.dtype] != "f" or node in cancelled:
+            continue
+        if (
+            is_source(node)
+            or not active.isdisjoint(before(node))
+            or (node.op == "after" and _reads_inside(node.args[0], is_input))
+        ):
+            active.add(node)
+    # For each node, what flows into it, by the indices over which that is still to be summed.
+    arrived: dict[Node, dict[frozenset[Index], list[_Flow]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    for node, seed in seeds:
+        arrived[node][seed.indices - node.indices].append(_Flow(Term(seed, seed.dtype)))
+    found: dict[Node, Term] = {}
+    slopes: dict[Node, dict[tuple[int, Node], Node]] = {}
+    for node in reversed(nodes):
+        if node not in active or node not in arrived:
+            continue
+        totals = [
+            _summed(algebra, _merged(algebra, f), extra) for extra, f in arrived[node].items()
+        ]
+        flow, onward = _merged(algebra, totals), []
+        if is_source(node):
+            found[node] = _masked(algebra, flow)
+        elif node.op == "after":
+            (loop,) = node.args
+            sources = [each for each in needs(loop) if each in active]
+            if loop not in slopes:
+                slopes[loop] = _loop_slopes(algebra, loop, sources, is_input)
+            for arg in sources:
+                value = algebra.apply("multiply", flow.value, _term(slopes[loop][node.value, arg]))
+                onward.append((arg, _Flow(_as(algebra, value, arg), flow.guard)))
+        elif node.reduces and not sums:
+            raise Underivable("it reduces a value that changes from round to round")
+        else:
+            onward = list(_passed_on(algebra, node, flow, active))
+        space = node.indices.union(node.bound)
+        for arg, each in onward:
+            arrived[arg][space - arg.indices if sums else frozenset()].append(each)
+    return found
+
+
+def _reads_inside(loop: Node, is_input: Callable[[Node], bool]) -> bool:
+    return any(is_input(node) and loop.value.index in node.indices for node in walk([loop]))
+
+
+def _loop_slopes(
+    algebra: Algebra, loop: Node, sources: Sequence[Node], is_input: Callable[[Node], bool]
+) -> dict[tuple[int, Node], Node]:
+    """The slope of each float that a loop leaves, by its slot, in each value that goes in.
+
+    They are carried forward beside the loop's own states, so no round needs to be kept.
+    """
+    if _reads_inside(loop, is_input):
+        raise Underivable(
+            "it reads a floating input at a subscript that changes from round to round"
+        )
+    parts = loops.parts_of(loop)
+    floats = {slot: state for slot, state in enumerate(parts.states) if KIND[state.dtype] == "f"}
+    pairs = [(slot, source) for slot in floats for source in sources]
+    leaves = {*floats.values(), *sources}
+
+    def constant(number: float, slot: int) -> Node:
+        return algebra.coerce(algebra.number(number), floats[slot].dtype)
+
+    def step(states: list[Node]) -> list[Node]:
+        so_far, nexts = dict(zip(pairs, states, strict=True)), []
+        for slot, own in floats.items():
+            seed = (parts.nexts[slot], constant(1.0, slot))
+            local = _propagate(algebra, [seed], leaves.__contains__, is_input, sums=False)
+            for source in sources:
+                terms = [local.get(source, _term(constant(0.0, slot)))] + [
+                    expand(algebra, _CHAINED, {"a": local[state], "b": _term(so_far[at, source])})
+                    for at, state in floats.items()
+                    if state in local
+                ]
+                nexts.append(algebra.coerce(_total(algebra, terms), own.dtype))
+        return nexts
+
+    firsts = [constant(float(parts.firsts[slot] is source), slot) for slot, source in pairs]
+    return dict(zip(pairs, loops.extended(algebra.graph, loop, firsts, step), strict=True))
 
 
 def _passed_on(
@@ -138,15 +229,3 @@ def _summed(algebra: Algebra, flow: _Flow, indices: frozenset[Index]) -> _Flow:
     count = summed(algebra, algebra.astype(flow.guard, flow.value.dtype), indices)
     any_live = algebra.apply("greater", count, algebra.number(0))
     return _Flow(summed(algebra, _masked(algebra, flow), indices), any_live, is_masked=True)
-
-
-def _scattered(algebra: Algebra, term: Term, used: Subscripts, own: Subscripts) -> Term:
-    """The gradient of one use of an array, as the gradient of the array."""
-    names: dict[Index, Index] = {}
-    pairs = [(a, b) for a, b in zip(used, own, strict=True) if a and b]
-    diagonal = [(names[a], b) for a, b in pairs if names.setdefault(a, b) != b]
-    term = algebra.renamed(term, names)
-    for indices in diagonal:
-        a, b = (_term(algebra.graph.node("index", "int64", value=index)) for index in indices)
-        term = algebra.apply("where", algebra.apply("equal", a, b), term, algebra.number(0))
-    return term

@@ -28,8 +28,17 @@ class Axes(NamedTuple):
         return "the axes of `reduce`"
 
 
+class Numbers(NamedTuple):
+    """The value of an array attr, whose length is settled at compile time."""
+
+    items: tuple[Term, ...]
+
+    def __repr__(self) -> str:
+        return "a list, for `for`"
+
+
 # All but terms and arrays exist only at compile time.
-Binding: TypeAlias = Term | Indexed | Axes | str | None
+Binding: TypeAlias = Term | Indexed | Axes | Numbers | str | None
 
 # Each output's sizes in the signature.
 Outputs: TypeAlias = Mapping[str, tuple[str, ...]]
@@ -47,6 +56,7 @@ class Frame(NamedTuple):
     callees: Mapping[str, Callee] = {}
     # Off for the language's own definitions, which may reduce what does not vary.
     checked: bool = True
+    boundary: str = "raise"
 
 
 def term_of(value: Term | Indexed) -> Term:

@@ -9,7 +9,7 @@ import numpy as np
 
 from opsmith_runtime import dtypes
 from opsmith_runtime.errors import AttrError
-from opsmith_runtime.formula.graph import Index, Node, Program
+from opsmith_runtime.formula.graph import Index, Item, Node, Program
 from opsmith_runtime.formula.primitives import PRIMITIVES
 
 _MOST_BITS = 1024
@@ -71,7 +71,9 @@ def param_values(
     values: dict[Node, Any] = {}
     try:
         for node in Program(program.graph, (), tuple(param.value for param in params)).nodes():
-            if node.op == "attr" and isinstance(node.value, tuple):
+            if isinstance(node.value, Item):
+                values[node] = attrs[node.value.attr][node.value.position]
+            elif node.op == "attr" and isinstance(node.value, tuple):
                 values[node] = math.prod(map(sizes, node.value))
             elif node.op == "attr":
                 number = attrs[node.value]

@@ -1,7 +1,7 @@
 """The indices of one statement: the size that each ranges over, and which reduction consumes it."""
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from opsmith_runtime.formula.frames import Binding, Indexed
 from opsmith_runtime.formula.syntax import REDUCERS, FormulaError, subscripts
@@ -11,15 +11,19 @@ _Use = tuple[ast.expr, tuple[ast.Call, ...]]
 
 
 class Ranges:
-    """`left` has the indices on the statement's left, each with its size if an output gives it."""
+    """`left` has the indices on the statement's left, each with its size if an output gives it.
+
+    `sizes` are the names of the signature's sizes.
+    """
 
     def __init__(
         self,
         expressions: Sequence[ast.expr],
         scope: Mapping[str, Binding],
         left: Sequence[tuple[ast.expr, str | None]] = (),
+        sizes: Collection[str] = (),
     ) -> None:
-        self._scope = scope
+        self._scope, self._size_names = scope, sizes
         self.sizes: dict[str, str] = {}
         self._uses: dict[str, list[_Use]] = {}
         self.left = [self._range(index, size) for index, size in left]
@@ -55,9 +59,18 @@ class Ranges:
         for name, use in self._loose.items():
             raise FormulaError(f"the index {name} is neither on the left nor in a reduction", use)
 
+    def is_index(self, subscript: ast.expr) -> bool:
+        """Whether it is an index that stands alone, and not a computed subscript."""
+        name = subscript.id if isinstance(subscript, ast.Name) else None
+        return name is not None and name not in self._scope and name not in self._size_names
+
     def _range(self, index: ast.expr, size: str | None) -> str:
-        if not isinstance(index, ast.Name) or index.id in self._scope:
-            raise FormulaError("a subscript must be an index: a name that has no other use", index)
+        if not isinstance(index, ast.Name) or not self.is_index(index):
+            raise FormulaError(
+                "on the left, a subscript is an index (a name that has no other use),"
+                " or for an output a number",
+                index,
+            )
         if size is not None and self.sizes.setdefault(index.id, size) != size:
             both = f"{self.sizes[index.id]} and {size}"
             raise FormulaError(f"the index {index.id} ranges over two sizes, {both}", index)
@@ -75,7 +88,8 @@ class Ranges:
                     message = f"{node.value.id} has {len(array.sizes)} dimension(s)"
                     raise FormulaError(f"{message}, not {len(indices)}", node)
                 for index, size in zip(indices, array.sizes, strict=True):
-                    self._range(index, size)
+                    if self.is_index(index):
+                        self._range(index, size)
         children = list(ast.iter_child_nodes(node))
         if isinstance(node, ast.Call):
             children.remove(node.func)

@@ -11,6 +11,7 @@ from opsmith_runtime.formula.frames import (
     Binding,
     Frame,
     Indexed,
+    Numbers,
     Outputs,
     term_of,
     with_term,
@@ -63,7 +64,7 @@ def enter(
     inner = _promote(algebra, schema, scope)
     sizes, outputs = _sizes(schema, scope)
     over = None if schema.reduce is None else caller.over
-    frame = Frame(over, schema.reduce, sizes, caller.callees)
+    frame = Frame(over, schema.reduce, sizes, caller.callees, boundary=schema.boundary_for(scope))
 
     def finish(results: list[Term | Indexed]) -> list[Term | Indexed]:
         return [
@@ -91,11 +92,15 @@ def _default(algebra: Algebra, attr: Attr) -> Binding:
         raise TermError(f"the call lacks {attr.name}")
     if attr.default is None or isinstance(attr.default, str):
         return attr.default
+    if isinstance(attr.default, tuple):
+        return Numbers(tuple(map(algebra.number, attr.default)))
     return algebra.number(attr.default)
 
 
 def _setting(algebra: Algebra, schema: Schema, attr: Attr, value: Binding) -> Binding:
     """An attr's value, checked as far as it is known before a call."""
+    if isinstance(value, Numbers) and {"int_array", "float_array"} & set(attr.types):
+        return value
     known: Any = value.constant if isinstance(value, Term) else value
     wants_text = bool({"str", "dtype"} & set(attr.types))
     kinds = "".join(_KINDS.get(name, "") for name in attr.types)
@@ -180,8 +185,9 @@ def _sizes(schema: Schema, scope: dict[str, Binding]) -> tuple[dict[str, str], O
                 f"ops.{schema.name} takes {spec.name} with sizes ({', '.join(core)}),"
                 f" and this has ({', '.join(found)})"
             )
-    for size in (size for core in signature.outputs for size in core):
-        if size not in sizes and not size.isdecimal():
+    for size in (size for core in (*signature.inputs, *signature.outputs) for size in core):
+        is_unknown = size not in sizes and any(size in core for core in signature.outputs)
+        if not size.isdecimal() and (is_unknown or not size.isidentifier()):
             raise TermError(f"ops.{schema.name} computes the size {size}, and cannot be inlined")
     outputs = {
         spec.name: tuple(sizes.get(size, size) for size in core)

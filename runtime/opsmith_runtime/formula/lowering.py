@@ -50,13 +50,17 @@ def param_order(program: Program, target: TargetName) -> list[int]:
     return list(map(program.params().index, lower(program, target).params()))
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=4096)
+def single(op: str, dtype: str, operands: tuple[str, ...], target: TargetName) -> Program:
+    """The program of one primitive, whose operands are its inputs."""
+    graph = Graph()
+    inputs = [graph.node("input", each, value=slot) for slot, each in enumerate(operands)]
+    return lower(Program(graph, operands, (graph.node(op, dtype, *inputs),)), target)
+
+
 def step_program(reduction: str, dtype: str, target: TargetName) -> Program:
     """The program that takes a reduction's value so far and one more, and gives the next."""
-    graph = Graph()
-    operands = [graph.node("input", dtype, value=slot) for slot in range(2)]
-    step = graph.node(REDUCTIONS[reduction].step, dtype, *operands)
-    return lower(Program(graph, (dtype, dtype), (step,)), target)
+    return single(REDUCTIONS[reduction].step, dtype, (dtype, dtype), target)
 
 
 @lru_cache(maxsize=4096)
@@ -64,3 +68,9 @@ def is_complex(program: Program) -> bool:
     """Whether only the plain form can run it."""
     used = [*program.inputs, *(node.dtype for node in program.nodes())]
     return any(KIND[dtype] == "c" for dtype in used)
+
+
+@lru_cache(maxsize=4096)
+def has_loop(program: Program) -> bool:
+    """Whether it must be indexed, even if it is elementwise, since only a nest runs a loop."""
+    return any(node.op == "loop" for node in program.nodes())

@@ -7,7 +7,7 @@ one order, the broadcast dimensions and then the named indices, with size 1 for 
 import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -15,9 +15,19 @@ import numpy as np
 
 from opsmith_runtime import dtypes, unrolling
 from opsmith_runtime.dtypes import KIND
-from opsmith_runtime.formula import mended
-from opsmith_runtime.formula.graph import AXIS, Index, Node, Program, Subscripts
-from opsmith_runtime.formula.lowering import lower, operand_kind
+from opsmith_runtime.formula import loops, mended
+from opsmith_runtime.formula.graph import (
+    AT,
+    AXIS,
+    LOOP,
+    Index,
+    Node,
+    Program,
+    Subscripts,
+    needs,
+    walk,
+)
+from opsmith_runtime.formula.lowering import has_loop, lower, operand_kind
 from opsmith_runtime.formula.primitives import PRIMITIVES, REDUCTIONS
 from opsmith_runtime.quiet import quiet
 
@@ -87,29 +97,73 @@ class _Writer:
         self.lines = ["call = quiet().run"]
         self.names: dict[str, Any] = {}
         nodes = program.nodes()
-        named = sorted(
-            {i for node in nodes for i in node.indices if i[0] != AXIS}.union(
-                i for node in nodes if node.reduces for i in node.value.indices if i[0] != AXIS
-            ).union(i for own in program.subscripts or () for i in own if i and i[0] != AXIS)
-        )
+        every = {i for node in nodes for i in (*node.indices, *node.bound)}
+        every.update(index for own in program.subscripts or () for index in own if index)
+        named = sorted(index for index in every if index[0] not in (AXIS, LOOP))
         self._order = [*((AXIS, axis) for axis in range(len(setting.leading))), *named]
         self._params = program.params()
         self._values: dict[Node, str] = {}
         self._shapes: dict[Node, Shape] = {}
         # The nodes whose values are new arrays.
         self._new: set[Node] = set()
-        uses = Counter([*program.outputs, *(arg for node in nodes for arg in node.args)])
-        for number, node in enumerate(nodes):
-            expression = self._expression(node)
-            self._values[node] = expression if expression.isidentifier() else f"v{number}"
-            self.lines += [f"v{number} = {expression}"] * (not expression.isidentifier())
-            uses.subtract(node.args)
-            done = {self._values[a] for a in node.args if not uses[a]} - {self._values[node]}
-            self.lines += [f"del {name}" for name in sorted(done) if name.startswith("v")]
+        # The indices of the loops that are being written.
+        self._around: list[Index] = []
+        self._numbers = {node: number for number, node in enumerate(nodes)}
+        # A loop's values are needed again in its next round.
+        self._uses = Counter([*program.outputs, *(arg for node in nodes for arg in node.args)])
+        self._frees = not has_loop(program)
+        self._write(program.outputs, "")
         subscripts = program.subscripts or [None] * len(program.outputs)
         results = list(map(self._result, program.outputs, subscripts, setting.outputs))
         whole = setting.gather and f"{self._name(setting.gather)}([{', '.join(results)}])"
         self.lines.append(f"return {whole or results[0]}")
+
+    def _write(self, roots: Sequence[Node], indent: str) -> None:
+        def before(node: Node) -> Sequence[Node]:
+            return () if node in self._values else needs(node) if node.op == "loop" else node.args
+
+        for node in walk(roots, before):
+            if node in self._values:
+                continue
+            if node.op == "loop":
+                self._loop(node, indent)
+                continue
+            expression, name = self._expression(node), f"v{self._numbers[node]}"
+            self._values[node] = (
+                expression if expression[0] in "kx" and expression.isidentifier() else name
+            )
+            self.lines += [f"{indent}{name} = {expression}"] * (self._values[node] == name)
+            self._uses.subtract(node.args)
+            done = {self._values[arg] for arg in node.args if self._frees and not self._uses[arg]}
+            self.lines += [f"del {each}" for each in sorted(done) if each.startswith("v")]
+
+    def _loop(self, node: Node, indent: str) -> None:
+        """All elements go round together, and those that are done keep their states."""
+        xp, parts, outer = self._xp, loops.parts_of(node), dict(self._values)
+        index, live = node.value.index, f"live{self._numbers[node]}"
+        shape = self._spread([*node.indices, *self._around])
+        around, self._around = self._around, [*self._around, *node.indices]
+        states = [f"s{self._numbers[node]}_{slot}" for slot in range(len(parts.states))]
+        count, spread = self._values[parts.count], partial(_copied, xp, shape)
+        lines = [
+            f"{s} = {self._call(spread, self._values[f])}"
+            for s, f in zip(states, parts.firsts, strict=True)
+        ]
+        lines += [
+            f"t{index[1]} = 0",
+            f"{live} = {self._call(spread, count)} > 0",
+            f"while {live}.any():",
+        ]
+        self.lines += [indent + line for line in lines]
+        self._values.update(zip(parts.states, states, strict=True))
+        self._shapes.update(dict.fromkeys([*parts.states, node], shape))
+        self._write([parts.stop, *parts.nexts], indent + " ")
+        pairs = zip(parts.nexts, states, strict=True)
+        nexts = "".join(f"{self._call(xp.where, live, self._values[n], s)}, " for n, s in pairs)
+        going = f"{live} & ~{self._values[parts.stop]} & ({count} > t{index[1]})"
+        lines = [f"t{index[1]} += 1", f"{', '.join(states)}, {live} = {nexts}{going}"]
+        self.lines += [f"{indent} {line}" for line in lines]
+        self._values, self._around = outer | {node: f"s{self._numbers[node]}"}, around
 
     def _name(self, thing: Any) -> str:
         self.names[name := f"k{len(self.names)}"] = thing
@@ -129,11 +183,16 @@ class _Writer:
         if node.op == "const":
             name = self._name(quiet().run(np.asarray, node.value, dtype))
             return name if xp is np else self._call(xp.asarray, name)
+        if node.op == "after":
+            self._shapes[node] = self._shapes[node.args[0]]
+            return f"{self._values[node.args[0]]}_{node.value}"
+        if node.op == "fetch":
+            return self._fetched(node)
+        if node.op == "index" and node.value[0] == LOOP:
+            return self._call(xp.asarray, f"t{node.value[1]}")
         if node.op == "index":
-            self._shapes[node] = self._spread([node.value])
-            return f"{self._call(xp.arange, self._name(self._shapes[node][0]))}" + (
-                f".reshape({self._name(self._shapes[node])})"
-            )
+            value, self._shapes[node] = self._counting(node.value)
+            return value
         if node.op not in ("real", "imag"):
             self._new.add(node)
         if node.reduces:
@@ -168,7 +227,9 @@ class _Writer:
 
     def _spread(self, indices: Sequence[Index | None]) -> Shape:
         """The shape of a value with some indices, without the 1s at its start."""
-        first = min((self._order.index(i) for i in indices if i), default=len(self._order))
+        first = min(
+            (self._order.index(i) for i in indices if i in self._order), default=len(self._order)
+        )
         return tuple(self._setting.size(i) if i in indices else 1 for i in self._order[first:])
 
     def _loaded(self, node: Node) -> str:
@@ -184,6 +245,22 @@ class _Writer:
         self._shapes[node] = self._spread(subscripts)
         arranged = partial(_arranged, self._xp, subscripts, self._order)
         return f"{self._call(arranged, value)}.reshape({self._name(self._shapes[node])})"
+
+    def _counting(self, index: Index) -> tuple[str, Shape]:
+        shape = self._spread([index])
+        numbers = self._call(self._xp.arange, self._name(shape[0]))
+        return f"{numbers}.reshape({self._name(shape)})", shape
+
+    def _fetched(self, node: Node) -> str:
+        xp, computed, places = self._xp, iter(node.args), []
+        for index in node.value[1]:
+            if index and index != AT:
+                places.append(self._counting(index))
+            else:
+                arg = next(computed) if index else None
+                places.append((self._values[arg], self._shapes[arg]) if arg else ("0", ()))
+        self._shapes[node] = _broadcast([shape for _, shape in places])
+        return self._call(partial(_picked, xp), f"x{node.value[0]}", *(text for text, _ in places))
 
     def _is_in_order(self, subscripts: Subscripts) -> bool:
         return len(subscripts) <= len(self._order) and all(
@@ -250,6 +327,21 @@ def _by_parts(function: Function, x: Any, y: Any) -> Any:
 
 def _copied(xp: ModuleType, shape: Shape, value: Any) -> Any:
     return xp.broadcast_to(value, shape).copy()
+
+
+def _picked(xp: ModuleType, array: Any, *places: Any) -> Any:
+    """The elements at some subscripts, and 0 where one is out of range."""
+    tests = [
+        (at >= 0) & (at < size)
+        for at, size in zip(map(xp.asarray, places), array.shape, strict=True)
+    ]
+    fits, zero = reduce(operator.and_, tests), xp.zeros((), array.dtype)
+    found = (
+        array[tuple(xp.where(t, at, 0) for t, at in zip(tests, places, strict=True))]
+        if array.size
+        else zero
+    )
+    return xp.where(fits, found, zero)
 
 
 def _counted(dtype: np.dtype[Any], ones: Any) -> Any:

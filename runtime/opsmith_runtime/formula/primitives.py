@@ -322,6 +322,10 @@ _TABLE = [
         "f",
         "where(x == y, x + log(2), maximum(x, y) + softplus(-abs(x - y)))",
     ).sloping(_SHARE.format("x - y"), _SHARE.format("y - x")),
+    # A subscript `x` in a dimension of size `y`.
+    _defined("_clamp", "x y", "same", "i", "maximum(minimum(x, y - 1), 0)", xp=None),
+    _defined("_wrap", "x y", "same", "i", "x % y", xp=None),
+    _defined("_checked", "x y", "same", "i", "x", xp=None),
     Primitive("_fmod", "x y", "same", "f", "fmod", "libm.fmod", "fmod({x}, {y})"),
     Primitive("_quotient", "x y", "same", "iu", None, "basic.quotient", "{x} / {y}"),
     Primitive("_power", "x y", "same", "iu", "power", "basic.power", "integer_power({x}, {y})"),

@@ -1,5 +1,6 @@
 """From a formula and a variant to its program, or to the program of its gradients."""
 
+import ast
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,12 +9,14 @@ from opsmith_runtime import dtypes
 from opsmith_runtime.dtypes import KIND
 from opsmith_runtime.errors import DTypeError, GradientError
 from opsmith_runtime.formula import derivatives
-from opsmith_runtime.formula.frames import Binding, Frame, Indexed, term_of
-from opsmith_runtime.formula.graph import Graph, Program, Subscripts, distinct_indices, walk
-from opsmith_runtime.formula.syntax import FormulaError, parse
+from opsmith_runtime.formula.expressions import varies
+from opsmith_runtime.formula.frames import Binding, Frame, Indexed, Numbers, term_of
+from opsmith_runtime.formula.graph import Graph, Item, Program, Subscripts, distinct_indices, walk
+from opsmith_runtime.formula.scatters import Scatters, summed
+from opsmith_runtime.formula.syntax import FormulaError, parse, walked
 from opsmith_runtime.formula.terms import Algebra, Term, TermError, register
-from opsmith_runtime.formula.tracing import expand, trace, varies
-from opsmith_runtime.formula.variants import Operand, Variant
+from opsmith_runtime.formula.tracing import expand, trace
+from opsmith_runtime.formula.variants import Listed, Operand, Variant
 from opsmith_runtime.schema import Formula
 
 
@@ -36,6 +39,9 @@ def _forward(formula: Formula, variant: Variant) -> _Forward:
     for name, setting in variant.attrs:
         if isinstance(setting, type):
             scope[name] = algebra.attr(name, dtypes.PYTHON_DEFAULT[setting])
+        elif isinstance(setting, Listed):
+            dtype, places = dtypes.PYTHON_DEFAULT[setting.kind], range(setting.length)
+            scope[name] = Numbers(tuple(algebra.attr(Item(name, at), dtype) for at in places))
         else:
             scope[name] = algebra.number(setting) if isinstance(setting, bool) else setting
     space = variant.space
@@ -51,6 +57,7 @@ def _forward(formula: Formula, variant: Variant) -> _Forward:
             for callee in formula.calls
             for name in (callee.schema.name, *callee.schema.aliases)
         },
+        boundary=variant.boundary,
     )
     values = trace(
         algebra, formula.source, scope, {r.name: r.sizes for r in variant.outputs}, frame
@@ -113,11 +120,13 @@ def _inputs(algebra: Algebra, variant: Variant) -> dict[str, Binding]:
 
 
 @lru_cache(maxsize=4096)
-def differentiate(formula: Formula, variant: Variant, seeds: tuple[str | None, ...]) -> Program:
+def differentiate(
+    formula: Formula, variant: Variant, seeds: tuple[str | None, ...], longest: tuple[str, ...] = ()
+) -> Program:
     """The gradient of each floating input, for an indexed variant.
 
     `seeds` has the dtype of each output's gradient, or None. Those that are there follow the
-    inputs among the program's operands.
+    inputs among the program's operands. `longest` has the sizes' names, from the greatest down.
     """
     algebra, scope, frame, forward = _forward(formula, variant)
     assert forward.subscripts is not None
@@ -144,13 +153,23 @@ def differentiate(formula: Formula, variant: Variant, seeds: tuple[str | None, .
     wanted = {slot: o for slot, o in enumerate(present) if KIND[forward.inputs[slot]] == "f"}
     written = dict(formula.backward)
     derived = {slot: o.subscripts() for slot, o in wanted.items() if o.name not in written}
-    gradients = derivatives.backpropagate(algebra, flows, derived)
+    scatters = Scatters(algebra, longest)
+    try:
+        gradients = derivatives.backpropagate(algebra, flows, derived, scatters)
+    except derivatives.Underivable as reason:
+        statements = parse(formula.source)
+        place = next((n for n in walked(statements) if isinstance(n, ast.For)), statements[-1])
+        message = f"the gradient of this loop cannot be derived, since {reason}"
+        raise FormulaError(f"{message}; write a `backward`, or `backward: none`", place) from None
     for slot, operand in wanted.items():
         if operand.name in written:
             gradients[slot] = _written(algebra, written[operand.name], scope, frame, operand)
     outputs = tuple(algebra.to_storage(gradients[slot], forward.inputs[slot]) for slot in wanted)
     subscripts_of = tuple(operand.subscripts() for operand in wanted.values())
-    return Program(algebra.graph, tuple(inputs), outputs, subscripts_of)
+    # The call itself has checked the subscripts of what is derived from it.
+    trusted = tuple(node for slot, node in zip(wanted, outputs, strict=True) if slot in derived)
+    groupings = tuple(scatters.groupings)
+    return Program(algebra.graph, tuple(inputs), outputs, subscripts_of, groupings, trusted)
 
 
 def _written(
@@ -170,4 +189,4 @@ def _written(
     term, _ = _in_own_indices(algebra, value)
     # Each repeat along a reduced axis counts, even if the gradient is the same for all.
     repeats = term.node.indices.union(frame.over or ()).difference(operand.subscripts())
-    return derivatives.summed(algebra, term, repeats)
+    return summed(algebra, term, repeats)

@@ -43,8 +43,10 @@ def _cancels(shift: Node, nodes: Sequence[Node], outputs: Sequence[Node]) -> boo
 def _response(node: Node, known: Mapping[Node, _Response | None], shift: Node) -> _Response | None:
     """None if it is of neither form."""
     responses = [known[arg] for arg in node.args]
-    if KIND[node.dtype] != "f" or all(each == _NONE for each in responses):
+    if (KIND[node.dtype] != "f" and node.op != "loop") or all(each == _NONE for each in responses):
         return _NONE
+    if node.op in ("loop", "after"):
+        return None
     if node.op == "where":
         return _chosen(node.args[1:], responses[1:])
     a, b = responses[0], responses[-1]

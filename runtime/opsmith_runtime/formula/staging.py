@@ -4,6 +4,8 @@ A stage visits some *rows*, and in each makes a few passes *along* the row. It h
 reduction along its rows, and every output that has a value for each row or for each element. Any
 other reduction is a stage before it, and leaves its result in a temporary array. Softmax, layer
 norm and their gradients are one stage; only the sum of a weight's partial gradients is another.
+
+What has no such form, like a stencil or a loop, is a *nest*: see `nests`.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,7 +14,18 @@ from itertools import permutations
 from typing import Literal, NamedTuple, TypeAlias
 
 from opsmith_runtime.dtypes import KIND
-from opsmith_runtime.formula.graph import AXIS, Index, Node, Over, Program, Subscripts, walk
+from opsmith_runtime.formula import nests
+from opsmith_runtime.formula.graph import (
+    AXIS,
+    LOOP,
+    Grouping,
+    Index,
+    Node,
+    Over,
+    Program,
+    Subscripts,
+    walk,
+)
 from opsmith_runtime.schema import MAX_OPERANDS
 
 # In a stage's own program, the one index: the position in the row.
@@ -46,14 +59,26 @@ class Stage(NamedTuple):
     group: Index | None
 
 
+class Sorting(NamedTuple):
+    """The stage of a `Grouping`: the numbers of the arrays of its keys, order and starts."""
+
+    grouping: Grouping
+    arrays: list[int]
+
+
+Kind: TypeAlias = Literal["segment", "group", "store", "nest"]
+
+
 class Question(NamedTuple):
     """For a stage of one form, whether to do what depends on sizes, layout and the device.
 
     "segment" asks if its rows are too few to keep the device busy, and must be cut up. "group" asks
-    if it can also sum columns. The answer must not depend on the number of threads.
+    if it can also sum columns. "store" asks if there is room for a temporary with a value for each
+    row. "nest" asks if a nest is better for rows that share their operands, as in a matrix product.
+    The answer must not depend on the number of threads.
     """
 
-    kind: Literal["segment", "group"]
+    kind: Kind
     rows: tuple[Index, ...]
     along: tuple[Index, ...]
 
@@ -128,7 +153,7 @@ class Schedule:
 
     def __init__(self, program: Program, policy: Policy) -> None:
         assert program.subscripts is not None
-        self.stages: list[Stage] = []
+        self.stages: list[Stage | nests.Nest | Sorting] = []
         self.temporaries: list[tuple[str, Subscripts]] = []
         self.answers: dict[Question, bool] = {}
         self._graph, self._policy = program.graph, policy
@@ -138,7 +163,16 @@ class Schedule:
         for node in program.nodes():
             if node.reduces and not node.value.indices:
                 self._replaced[node] = self._graph.node("cast", node.dtype, *node.args)
-        self._compared = _compared_sums(program)
+        reads = [node for node in program.nodes() if node.op in ("load", "fetch")]
+        self._held = [frozenset(n.value[1]) for n in reads] + [
+            frozenset(s) for s in program.subscripts
+        ]
+        self._arrays: dict[int, int] = {}
+        self._nested: set[Node] = set()
+        self._compared = list(filter(self._can_store, _compared_sums(program)))
+        for number, grouping in enumerate(program.groupings):
+            if any(node.value[0] in Grouping.slots(number) for node in reads):
+                self._sort(number, grouping)
         for node in self._compared:
             self._share(node, program.nodes())
         numbered = enumerate(
@@ -163,7 +197,7 @@ class Schedule:
                     self._current(node), names
                 )
 
-    def _ask(self, kind: Literal["segment", "group"], form: _Form) -> Index | None:
+    def _ask(self, kind: Kind, form: _Form) -> Index | None:
         question = Question(kind, tuple(sorted(form.rows)), tuple(sorted(form.along)))
         self.answers[question] = self._policy(question)
         return question.new_index() if self.answers[question] else None
@@ -187,7 +221,96 @@ class Schedule:
     def _reductions(self, targets: Iterable[_Target]) -> list[Node]:
         return [n for n in self._walk((t.node for t in targets), lambda n: True) if n.reduces]
 
+    def _sort(self, number: int, grouping: Grouping) -> None:
+        keys = self._temporary("int64", grouping.indices)
+        self._schedule([_Target(grouping.key, keys)])
+        made = [
+            self._temporary("int64", ((f"#sorted{slot}", 0),)) for slot in Grouping.slots(number)
+        ]
+        arrays = [access.array or 0 for access in (keys, *made)]
+        self._arrays.update(zip(Grouping.slots(number), arrays[1:], strict=True))
+        self.stages.append(Sorting(grouping, arrays))
+
+    def _can_store(self, node: Node) -> bool:
+        if any(index[0] == LOOP for index in node.indices):
+            return False
+        is_small = any(node.indices <= held for held in self._held)
+        return is_small or bool(self._ask("store", _Form(node.indices, frozenset())))
+
+    def _needs_nest(self, root: Node) -> bool:
+        return any(map(self._is_formless, self._walk([root], lambda node: True)))
+
+    def _is_formless(self, node: Node) -> bool:
+        if not node.reduces or node in self._nested:
+            return node.op in ("fetch", "loop") or node in self._nested
+        loads = [n for n in self._walk(node.args, lambda n: True) if n.op == "load"]
+        loads = [n for n in loads if not n.indices.isdisjoint(node.bound)]
+        is_product = len(loads) > 1 and not any(node.indices <= n.indices for n in loads)
+        return not self._can_store(node) or (is_product and bool(self._ask("nest", _form(node))))
+
+    def _stays_formless(self, target: _Target) -> bool:
+        """Whether it needs a nest. If only a few picked values would, those are stored first."""
+        nodes = self._walk([target.node], lambda node: node.op not in ("fetch", "after"))
+        picks = [node for node in nodes if node.op in ("fetch", "after")]
+        reductions = [node for node in nodes if node.reduces]
+        if reductions and picks and all(node.indices < target.indices() for node in picks):
+            self._store(picks)
+        # A nest counts its indices itself, where another stage would read them from an array.
+        counts = not reductions and any(node.op == "index" for node in nodes)
+        return counts or self._needs_nest(target.node)
+
+    def _nest(self, targets: list[_Target]) -> None:
+        """All have the same indices."""
+        space = targets[0].indices()
+        while early := self._worth_storing([target.node for target in targets], space):
+            self._store(early)
+        for node in dict.fromkeys(node for target in targets for node in self._outermost(target)):
+            is_whole = node.indices == space and node not in self._partial_sums | self._nested
+            if is_whole and (segment := self._ask("segment", _form(node))):
+                over = node.value._replace(segment=segment)
+                partial = self._graph.node(node.op, node.dtype, *node.args, value=over)
+                self._nested.add(partial)
+                self._store([partial])
+                self._finish_later(node, self._current(partial), segment)
+                self._store([self._current(node)])
+        for at in range(0, len(targets), MAX_OPERANDS // 3):
+            some = targets[at : at + MAX_OPERANDS // 3]
+            writes = [(target.access.array or 0, target.access.subscripts) for target in some]
+            self.stages.append(
+                nests.extracted([t.node for t in some], writes, self._current, self._arrays)
+            )
+
+    def _worth_storing(self, roots: Sequence[Node], space: frozenset[Index]) -> list[Node]:
+        """The reductions and loops that a nest would repeat, or that another stage does better."""
+        found: dict[Node, None] = {}
+        seen, pending = set(), [(self._current(root), space) for root in roots]
+        while pending:
+            node, around = place = pending.pop()
+            if place in seen:
+                continue
+            seen.add(place)
+            is_costly = node.reduces or node.op == "after"
+            if (
+                is_costly
+                and self._can_store(node)
+                and (node.indices < around or not self._needs_nest(node))
+            ):
+                found[node] = None
+            else:
+                pending += [(arg, around.union(node.bound)) for arg in self._args(node)]
+        return list(found)
+
     def _schedule(self, targets: list[_Target]) -> None:
+        groups: dict[frozenset[Index], list[_Target]] = {}
+        for target in sorted(targets, key=lambda target: len(target.indices())):
+            if self._stays_formless(target):
+                groups.setdefault(target.indices(), []).append(target)
+        nested = [target for group in groups.values() for target in group]
+        self._schedule_rows([target for target in targets if target not in nested])
+        for group in groups.values():
+            self._nest(group)
+
+    def _schedule_rows(self, targets: list[_Target]) -> None:
         pending = sorted(targets, key=lambda target: -len(target.indices()))
         while pending:
             form = self._choose(pending)
@@ -272,7 +395,8 @@ class Schedule:
         targets = [_Target(node, self._temporary(node.dtype, self._order(node))) for node in nodes]
         self._schedule(targets)
         for node, access in targets:
-            self._replaced[self._current(node)] = self._load(node.dtype, access)
+            if self._current(node) is not (load := self._load(node.dtype, access)):
+                self._replaced[self._current(node)] = load
 
     def _order(self, node: Node) -> Subscripts:
         segment = node.value.segment if node.reduces else None

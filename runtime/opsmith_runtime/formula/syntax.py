@@ -1,7 +1,7 @@
 """A formula's text as a Python syntax tree, checked to use only what the language has."""
 
 import ast
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from math import inf, nan, pi
 
@@ -52,7 +52,7 @@ MAX_DEPTH = 200
 _STRUCTURE = (
     *(ast.Module, ast.Assign, ast.AugAssign, ast.Expr, ast.If, ast.IfExp, ast.Call, ast.Name),
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Constant, ast.Is, ast.IsNot),
-    *(ast.Subscript, ast.Tuple, ast.keyword, ast.Load, ast.Store),
+    *(ast.Subscript, ast.Tuple, ast.keyword, ast.Load, ast.Store, ast.For, ast.Break),
 )
 
 
@@ -88,6 +88,8 @@ def mistakes(statements: Sequence[ast.stmt], parameters: Collection[str]) -> Ite
         for name in subscripts(node)
         if isinstance(name, ast.Name)
     }
+    slices = [node.slice for node in ast.walk(tree) if isinstance(node, ast.Subscript)]
+    in_subscripts = set(walked(slices))
     values = {*parameters, *assigned, *indices, *CONSTANTS}
     pending: list[tuple[ast.AST, ast.AST, int]] = [(tree, tree, 0)]
     while pending:
@@ -100,13 +102,33 @@ def mistakes(statements: Sequence[ast.stmt], parameters: Collection[str]) -> Ite
             yield FormulaError(f"a formula cannot use this syntax ({type(node).__name__})", place)
             continue
         children = list(ast.iter_child_nodes(node))
+        if isinstance(node, ast.For):
+            if node.orelse or not isinstance(node.target, ast.Name):
+                yield FormulaError("a loop is `for name in ...:`, without `else`", node)
+            if (count := loop_count(node)) is not None:
+                children[children.index(node.iter)] = count
         if isinstance(node, ast.Call):
             yield from filter(None, [_call_mistake(node)])
             children.remove(node.func)
         elif isinstance(node, ast.Name) and node.id not in values:
-            yield FormulaError(f"unknown name {node.id!r}", node, node.id, set(values))
+            message = f"unknown name {node.id!r}"
+            if node in in_subscripts:
+                message += ", or an index with no range: one must stand alone in some subscript"
+            yield FormulaError(message, node, node.id, set(values))
             values.add(node.id)
         pending.extend((child, place, depth + 1) for child in reversed(children))
+
+
+def walked(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    return ast.walk(ast.Module(list(roots), []))  # type: ignore[arg-type]
+
+
+def loop_count(loop: ast.For) -> ast.expr | None:
+    """The `n` of `for _ in range(n)`."""
+    match loop.iter:
+        case ast.Call(func=ast.Name(id="range"), args=[count], keywords=[]):
+            return count
+    return None
 
 
 def subscripts(node: ast.Subscript) -> list[ast.expr]:
@@ -125,6 +147,8 @@ def _call_mistake(call: ast.Call) -> FormulaError | None:
     if called_op(call):
         return None
     name = ast.unparse(call.func)
+    if name == "range":
+        return FormulaError("range takes one argument, and only in `for _ in range(n)`", call)
     if name not in FUNCTIONS:
         return FormulaError(f"unknown function {name!r}", call, name.split(".")[-1], FUNCTIONS)
     is_extreme = name in ("max", "min")

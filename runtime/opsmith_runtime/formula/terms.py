@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from opsmith_runtime import dtypes
 from opsmith_runtime.dtypes import HALVES, KIND
 from opsmith_runtime.formula import host
-from opsmith_runtime.formula.graph import HOST, Graph, Index, Node, Over
+from opsmith_runtime.formula.graph import HOST, Graph, Index, Item, Node, Over
 from opsmith_runtime.formula.primitives import PRIMITIVES, REDUCTIONS, Primitive
 
 _REAL_PART = {"complex64": "float32", "complex128": "float64"}
@@ -71,7 +71,7 @@ class Algebra:
         node = self.graph.node("const", HOST, value=value)
         return Term(node, dtypes.PYTHON_DEFAULT[type(value)], weak=True)
 
-    def attr(self, name: str | tuple[Index, ...], dtype: str) -> Term:
+    def attr(self, name: str | Item | tuple[Index, ...], dtype: str) -> Term:
         return Term(self.graph.node("attr", HOST, value=name), dtype, weak=True)
 
     def stored(self, node: Node) -> Term:
@@ -158,9 +158,13 @@ class Algebra:
     def _settled_choice(self, condition: Term, a: Term, b: Term) -> Term:
         if _on_host((a, b)):
             return self._typed(PRIMITIVES["where"], (condition, a, b))
-        dtype, weak = self._operand_dtype(PRIMITIVES["where"], (a, b))
-        computed = self._carrier(dtype) if weak else register(dtype)
+        computed, dtype, weak = self.common(a, b)
         return Term(self.coerce(a if condition.constant else b, computed), dtype, weak)
+
+    def common(self, a: Term, b: Term) -> tuple[str, str, bool]:
+        """For a value that may be either term: its node's dtype, its own, and its weakness."""
+        dtype, weak = self._operand_dtype(PRIMITIVES["where"], (a, b))
+        return self._carrier(dtype) if weak else register(dtype), dtype, weak
 
     def _small_power(self, base: Term, exponent: Term) -> Term | None:
         """A power as products or a root, where that is within the error of `pow` itself."""
@@ -225,7 +229,7 @@ class Algebra:
             node = self.apply("divide", Term(node, wide), self.attr(over.indices, "int64")).node
         return Term(self._cast(node, computed), dtype, weak)
 
-    def renamed(self, term: Term, names: Mapping[Index, Index]) -> Term:
+    def renamed(self, term: Term, names: Mapping[Index, Index | Node]) -> Term:
         exact = term.exact and self.renamed(term.exact, names)
         return term._replace(node=self.graph.renamed(term.node, names), exact=exact)
 

@@ -2,24 +2,34 @@
 
 import ast
 from collections.abc import Mapping, Sequence
-from functools import reduce
-from typing import Any
 
 from opsmith_runtime import dtypes
-from opsmith_runtime.formula import inlining
-from opsmith_runtime.formula.frames import Axes, Binding, Frame, Indexed, Outputs, free_indices
-from opsmith_runtime.formula.graph import Index, Over, outside_reductions, unused_index
-from opsmith_runtime.formula.indices import Ranges
+from opsmith_runtime.formula import inlining, loops
+from opsmith_runtime.formula import subscripts as computed
+from opsmith_runtime.formula.expressions import Evaluator
+from opsmith_runtime.formula.frames import (
+    Binding,
+    Frame,
+    Indexed,
+    Numbers,
+    Outputs,
+)
+from opsmith_runtime.formula.graph import (
+    Over,
+    distinct_indices,
+)
 from opsmith_runtime.formula.syntax import (
-    CONSTANTS,
-    OPERATORS,
-    REDUCERS,
     FormulaError,
     called_op,
+    loop_count,
     parse,
     subscripts,
+    walked,
 )
 from opsmith_runtime.formula.terms import Algebra, Term, TermError
+
+# A loop of up to this many rounds, known at compile time and with no `break`, is written out.
+_MOST_UNROLLED = 16
 
 
 def trace(
@@ -37,6 +47,9 @@ def trace(
     results = []
     for name, sizes in outputs.items():
         value = tracer.scope.get(name)
+        if name in tracer.parts:
+            gap = computed.missing(tracer.parts[name], sizes)
+            raise FormulaError(f"{name}[{gap}] is not assigned", last)
         if not isinstance(value, Term | Indexed):
             raise FormulaError(f"the output {name!r} is not assigned", last)
         found = value.sizes if isinstance(value, Indexed) else ()
@@ -58,16 +71,17 @@ def expand(
     return term
 
 
-class _Tracer:
+class _Tracer(Evaluator):
     def __init__(
         self, algebra: Algebra, scope: Mapping[str, Binding], outputs: Outputs, frame: Frame
     ) -> None:
-        self.algebra, self.outputs, self.frame = algebra, outputs, frame
-        self.scope = dict(scope)
-        self.ranges = Ranges([], self.scope)
-        self.bound: dict[str, Index] = {}
-        # For an inlined op, the caller's indices in its arguments, as in `ops.f(x, x[i])`.
-        self._reserved = {index for value in scope.values() for index in free_indices(value)}
+        super().__init__(algebra, scope, frame)
+        self.outputs = outputs
+        # The outputs that are assigned part by part, and are not yet whole.
+        self.parts: dict[str, list[computed.Part]] = {}
+        self._from_parts: set[str] = set()
+        # In a loop, the condition of each `break` so far, with the values of the names there.
+        self._breaks: list[tuple[Term, dict[str, Binding]]] | None = None
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
         for statement in statements:
@@ -79,22 +93,108 @@ class _Tracer:
                 case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Call() as call) if (
                     called_op(call) and all(isinstance(name, ast.Name) for name in names)
                 ):
-                    self.ranges = Ranges([call], self.scope)
+                    self.ranges = self._ranges(call)
                     self.ranges.check_consumed()
                     results = self._inline(call, len(names))
                     self.scope.update(zip(map(ast.unparse, names), results, strict=True))
                 case ast.If(test=test, body=body, orelse=orelse):
-                    self.ranges = Ranges([test], self.scope)
-                    settled = None if self.ranges.free() else self.term(test).constant
-                    if settled is None:
+                    self.ranges = self._ranges(test)
+                    condition = None if self.ranges.free() else self.term(test)
+                    if condition and condition.constant is not None:
+                        self.run(body if condition.constant else orelse)
+                    elif condition and isinstance(body[-1], ast.Break):
+                        before = dict(self.scope)
+                        self.run(body[:-1])
+                        self._break(condition, body[-1])
+                        self.scope = before
+                        self.run(orelse)
+                    else:
                         raise FormulaError(
-                            "an `if` statement needs a condition known at compile time;"
-                            " for one on values, write `a if condition else b`",
+                            "an `if` statement needs a condition known at compile time, or a"
+                            " `break`; for one on values, write `a if condition else b`",
                             test,
                         )
-                    self.run(body if settled else orelse)
+                case ast.Break():
+                    self._break(self.algebra.number(True), statement)
+                case ast.For(target=ast.Name(id=name)):
+                    try:
+                        self._loop(name, statement)
+                    except TermError as error:
+                        raise FormulaError(str(error), statement) from None
                 case _:
                     raise FormulaError("expected an assignment to one name", statement)
+
+    def _break(self, condition: Term, statement: ast.stmt) -> None:
+        if self._breaks is None:
+            raise FormulaError("`break` is outside a loop", statement)
+        self._breaks.append((condition, dict(self.scope)))
+
+    def _loop(self, name: str, loop: ast.For) -> None:
+        algebra, source = self.algebra, loop_count(loop) or loop.iter
+        self.ranges = self._ranges(source)
+        self.ranges.check_consumed()
+        if source is loop.iter:
+            walked_over = self.value(source)
+            if not isinstance(walked_over, Numbers):
+                raise FormulaError("a loop runs over range(n), or over an array attr", source)
+            self._rounds(name, walked_over.items, loop.body)
+            return
+        count = computed.as_int64(algebra, self.term(source))
+        if dtypes.KIND[count.dtype] not in "iu":
+            raise FormulaError(f"range takes an integer, not {count.dtype}", source)
+        nodes = list(walked(loop.body))
+        is_short = count.constant is not None and count.constant <= _MOST_UNROLLED
+        if is_short and not any(isinstance(node, ast.Break) for node in nodes):
+            self._rounds(name, list(map(algebra.number, range(count.constant))), loop.body)
+            return
+        targets = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
+        for target in targets:
+            if isinstance(target, ast.Subscript):
+                raise FormulaError(
+                    "in this loop each element runs by itself, so only a name can be assigned",
+                    target,
+                )
+        before = self.scope | {name: algebra.number(0)}
+        assigned = dict.fromkeys([name, *(t.id for t in targets if isinstance(t, ast.Name))])
+        carried = [each for each in assigned if each in before]
+
+        def terms(scope: Mapping[str, Binding]) -> list[Term]:
+            return [
+                self._numeric(scope[each], ast.copy_location(ast.Name(each), loop))
+                for each in carried
+            ]
+
+        def step(number: Term, states: list[Term]) -> tuple[list[Term], Term]:
+            self.scope = before | dict(zip(carried, states, strict=True))
+            stop = self._rounds(name, [number], loop.body)
+            return terms(self.scope), stop
+
+        lasts = loops.traced(algebra, count, terms(before), step)
+        self.scope = before | dict(zip(carried, lasts, strict=True))
+
+    def _rounds(self, name: str, values: Sequence[Term], body: Sequence[ast.stmt]) -> Term:
+        """Whether a `break` was reached. Each name is left as it was at the first."""
+        algebra, outer = self.algebra, self._breaks
+        breaks = self._breaks = []
+        for value in values:
+            self.scope[name] = value
+            self.run(body)
+        self._breaks, stop = outer, algebra.number(False)
+        for condition, scope in reversed(breaks):
+            stop = (
+                condition
+                if stop.constant is False
+                else algebra.apply("logical_or", condition, stop)
+            )
+            later, self.scope = self.scope, {}
+            for each in (each for each in later if each in scope):
+                a, b = scope[each], later[each]
+                if a != b and not (isinstance(a, Term) and isinstance(b, Term)):
+                    raise TermError(
+                        f"{each} changes in a loop with `break`, so it must be a number"
+                    )
+                self.scope[each] = a if a == b else algebra.apply("where", condition, a, b)  # type: ignore[arg-type]
+        return stop
 
     def assign(self, target: ast.expr, expression: ast.expr) -> None:
         if not isinstance(target, ast.Subscript):
@@ -107,11 +207,60 @@ class _Tracer:
         if declared is not None and len(declared) != len(left):
             message = f"{name} has {len(declared)} dimension(s) in the signature"
             raise FormulaError(message, target)
-        self._define(name, list(zip(left, declared or [None] * len(left), strict=True)), expression)
+        pairs = list(zip(left, declared or [None] * len(left), strict=True))
+        places = [None if declared is None else self._place(*pair) for pair in pairs]
+        if any(place is not None for place in places):
+            self._assign_part(name, pairs, places, target, expression)
+        else:
+            self._define(name, pairs, expression)
+
+    def _place(self, subscript: ast.expr, size: str | None) -> int | None:
+        """The value of a subscript on the left that is a number, and None for any other."""
+        self.ranges, self.bound = self._ranges(subscript), {}
+        names = [node.id for node in ast.walk(subscript) if isinstance(node, ast.Name)]
+        place = self.term(subscript).constant if set(names) <= self.scope.keys() else None
+        if type(place) is not int:
+            return None
+        if size is None or not size.isdecimal():
+            hint = f"use an index, and `a if i == {place} else b`"
+            raise FormulaError(f"parts cannot be known to cover the size {size}; {hint}", subscript)
+        if not 0 <= place < int(size):
+            raise FormulaError(
+                f"the subscript {place} is out of range for the size {size}", subscript
+            )
+        return place
+
+    def _assign_part(
+        self,
+        name: str,
+        pairs: Sequence[tuple[ast.expr, str | None]],
+        places: Sequence[int | None],
+        target: ast.expr,
+        expression: ast.expr,
+    ) -> None:
+        sizes = self.outputs[name]
+        free = [at for at, place in enumerate(places) if place is None]
+        parts = self.parts.setdefault(name, [])
+        if name in self.scope or computed.overlap(parts, places):
+            raise FormulaError(f"some of `{ast.unparse(target)}` is already assigned", target)
+        value = self._defined([pairs[at] for at in free], expression)
+        formals = distinct_indices(sizes, self._reserved)
+        if free:
+            assert isinstance(value, Indexed)
+            value = self.algebra.renamed(
+                value.term, dict(zip(value.formals, (formals[at] for at in free), strict=True))
+            )
+        parts.append(computed.Part(tuple(places), self._numeric(value, expression)))
+        if computed.missing(parts, sizes) is None:
+            try:
+                self.scope[name] = computed.assembled(self.algebra, self.parts.pop(name), formals)
+            except TermError as error:
+                raise FormulaError(str(error), target) from None
+            self._from_parts.add(name)
 
     def assign_whole(self, name: str, expression: ast.expr) -> None:
         """An output from a lone expression, whose free indices are matched with its sizes."""
-        free = Ranges([expression], self.scope).free()
+        free = self._ranges(expression).free()
         left: list[tuple[ast.expr, str | None]] = []
         for size in self.outputs[name] if free else ():
             index = next((index for index, ranging in free.items() if ranging == size), None)
@@ -123,108 +272,20 @@ class _Tracer:
     def _define(
         self, name: str, left: Sequence[tuple[ast.expr, str | None]], expression: ast.expr
     ) -> None:
-        self.ranges = Ranges([expression], self.scope, left)
+        if name in self.parts or name in self._from_parts:
+            raise FormulaError(f"some of {name} is already assigned, as a part", expression)
+        self.scope[name] = self._defined(left, expression)
+
+    def _defined(
+        self, left: Sequence[tuple[ast.expr, str | None]], expression: ast.expr
+    ) -> Binding:
+        self.ranges = self._ranges(expression, left)
         self.ranges.check_consumed()
         self.bound = {}
         formals = self._bind(self.ranges.left)
-        self.scope[name] = (
-            Indexed(self.term(expression), formals) if left else self.value(expression)
-        )
+        value = Indexed(self.term(expression), formals) if left else self.value(expression)
         self.bound = {}
-
-    def _bind(self, names: Sequence[str]) -> tuple[Index, ...]:
-        for name in names:
-            taken = self._reserved.union(self.bound.values())
-            self.bound[name] = unused_index(self.ranges.sizes[name], taken)
-        return tuple(self.bound[name] for name in names)
-
-    def term(self, expression: ast.expr) -> Term:
-        return self._numeric(self.value(expression), expression)
-
-    def _numeric(self, value: Binding, expression: ast.expr) -> Term:
-        if isinstance(value, Indexed):
-            shown = ast.unparse(expression)
-            hint = f"write {shown}[{', '.join('ijklmn'[: len(value.formals)])}]"
-            raise FormulaError(
-                f"`{shown}` has sizes ({', '.join(value.sizes)}); {hint}", expression
-            )
-        if not isinstance(value, Term):
-            raise FormulaError(
-                f"`{ast.unparse(expression)}` is {value!r} here, not a number", expression
-            )
         return value
-
-    def value(self, expression: ast.expr) -> Binding:
-        try:
-            return self._evaluate(expression)
-        except TermError as error:
-            raise FormulaError(str(error), expression) from None
-
-    def _evaluate(self, expression: ast.expr) -> Binding:
-        algebra = self.algebra
-        match expression:
-            case ast.Constant(value=str() | None as static):
-                return static
-            case ast.Constant(value=int() | float() | complex() as number):
-                return algebra.number(number)
-            case ast.Name(id=name) if name in self.scope:
-                return self.scope[name]
-            case ast.Name(id=name) if name in self.bound:
-                node = algebra.graph.node("index", "int64", value=self.bound[name])
-                return Term(node, "int64", weak=True)
-            case ast.Name(id=name) if name in self.frame.sizes:
-                return algebra.attr(((self.frame.sizes[name], 0),), "int64")
-            case ast.Name(id=name) if name in CONSTANTS:
-                return algebra.number(CONSTANTS[name])
-            case ast.Name(id=name):
-                raise TermError(f"{name!r} is used before it is assigned")
-            case ast.BinOp(left=left, op=op, right=right):
-                return algebra.apply(OPERATORS[type(op)], self.term(left), self.term(right))
-            case ast.UnaryOp(op=op, operand=operand):
-                return algebra.apply(OPERATORS[type(op)], self.term(operand))
-            case ast.BoolOp():
-                return self._logic(expression)
-            case ast.Compare():
-                return self._comparison(expression)
-            case ast.IfExp(test=test, body=body, orelse=orelse):
-                condition = self.term(test)
-                if condition.constant is not None:
-                    return self.value(body if condition.constant else orelse)
-                return algebra.apply("where", condition, self.term(body), self.term(orelse))
-            case ast.Subscript():
-                return self._element(expression)
-            case ast.Call() if called_op(expression):
-                return self._inline(expression, 1)[0]
-            case ast.Call(func=ast.Name(id=name)) if name in REDUCERS:
-                return self._reduction(name, expression)
-            case ast.Call(func=ast.Name(id=name), args=args):
-                return self._call(name, args)
-        raise TermError(f"a formula cannot use `{ast.unparse(expression)}`")
-
-    def _element(self, expression: ast.Subscript) -> Term:
-        array = self.value(expression.value)
-        if not isinstance(array, Indexed):
-            what = "is None here" if array is None else "has no dimensions in a `signature`"
-            raise TermError(f"`{ast.unparse(expression.value)}` {what}")
-        actuals = [self.bound[ast.unparse(index)] for index in subscripts(expression)]
-        return self.algebra.renamed(array.term, dict(zip(array.formals, actuals, strict=True)))
-
-    def _reduction(self, name: str, call: ast.Call) -> Term:
-        outer = dict(self.bound)
-        over = self.frame.over
-        if over is None:
-            over = self._bind(self.ranges.consumed(call))
-        operand = self.term(call.args[0])
-        self.bound = outer
-        if self.frame.over is None and not over:
-            how = "it holds no index of its own" if self.frame.sizes else "the op needs `reduce`"
-            raise TermError(f"{name} has nothing to reduce: {how}{self.ranges.hint(call)}")
-        if self.frame.over is not None and self.frame.checked and not varies(operand):
-            raise TermError(f"{name} has nothing to reduce: its argument is the same throughout")
-        initial = [self.term(keyword.value) for keyword in call.keywords]
-        needs_elements = name in ("max", "min") and not initial
-        result = self.algebra.reduce(name, operand, Over(over, needs_elements))
-        return self.algebra.apply(f"{name}imum", result, *initial) if initial else result
 
     def _inline(self, call: ast.Call, count: int) -> list[Term | Indexed]:
         try:
@@ -239,62 +300,3 @@ class _Tracer:
             return finish(trace(algebra, source, scope, outputs, frame))
         except (FormulaError, TermError) as error:
             raise FormulaError(f"in ops.{called_op(call)}: {error}", call) from None
-
-    def _call(self, name: str, args: list[ast.expr]) -> Term:
-        if name == "count":
-            if self.frame.over is None:
-                raise TermError("count() needs `reduce`; with a `signature`, use the size's name")
-            return self.algebra.attr(self.frame.over, "int64")
-        if name == "astype":
-            dtype = self.value(args[1])
-            if not isinstance(dtype, str) or dtype not in dtypes.GROUPS["all"]:
-                message = f'`{ast.unparse(args[1])}` is not the name of a dtype, such as "float16"'
-                raise FormulaError(message, args[1], str(dtype), dtypes.GROUPS["all"])
-            return self.algebra.astype(self.term(args[0]), dtype)
-        if name == "isdtype":
-            word, words = self.value(args[1]), (*dtypes.GROUPS["all"], *dtypes.GROUPS)
-            if word not in words:
-                message = f'`{ast.unparse(args[1])}` is not a dtype or a group, such as "floating"'
-                raise FormulaError(message, args[1], str(word), words)
-            return self.algebra.number(self.term(args[0]).dtype in dtypes.expand([str(word)]))
-        if name == "_width":
-            return self.algebra.number(8 * dtypes.itemsize(self.term(args[0]).dtype))
-        return self.algebra.apply(name, *map(self.term, args))
-
-    def _logic(self, expression: ast.BoolOp) -> Term:
-        decisive = isinstance(expression.op, ast.Or)
-        result = self.algebra.number(not decisive)
-        for operand in expression.values:
-            # `bias is not None and bias > 0` must not look at an absent bias.
-            if result.constant is decisive:
-                break
-            result = self.algebra.apply(OPERATORS[type(expression.op)], result, self.term(operand))
-        return result
-
-    def _comparison(self, expression: ast.Compare) -> Term:
-        operands = [expression.left, *expression.comparators]
-        values: list[Any] = [self.value(operand) for operand in operands]
-        links = []
-        for index, op in enumerate(expression.ops):
-            a, b = values[index : index + 2]
-            if Axes in (type(a), type(b)):
-                raise TermError("the axes of `reduce` can only be passed on to another op")
-            if isinstance(op, ast.Is | ast.IsNot):
-                if a is not None and b is not None:
-                    raise TermError("`is` compares only with None; use `==`")
-                links.append(self.algebra.number((a is b) == isinstance(op, ast.Is)))
-            elif isinstance(op, ast.Eq | ast.NotEq) and _are_static(a, b):
-                links.append(self.algebra.number((a == b) == isinstance(op, ast.Eq)))
-            else:
-                terms = map(self._numeric, (a, b), operands[index : index + 2])
-                links.append(self.algebra.apply(OPERATORS[type(op)], *terms))
-        return reduce(lambda a, b: self.algebra.apply("logical_and", a, b), links)
-
-
-def _are_static(*values: Binding) -> bool:
-    return all(value is None or isinstance(value, str) for value in values)
-
-
-def varies(term: Term) -> bool:
-    """Whether it uses an input outside all reductions."""
-    return any(node.op == "load" for node in outside_reductions(term.node))

@@ -4,9 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from opsmith_runtime import dtypes, signatures
+from opsmith_runtime.errors import AttrError
 from opsmith_runtime.formula.frames import Axes
 from opsmith_runtime.formula.graph import AXIS, Index, Subscripts, distinct_indices
-from opsmith_runtime.schema import Schema
+from opsmith_runtime.schema import Attr, Schema
+
+MAX_ITEMS = 256
 
 
 class Operand(NamedTuple):
@@ -44,6 +47,13 @@ class Space(NamedTuple):
         )
 
 
+class Listed(NamedTuple):
+    """An array attr: the type of its numbers, and how many."""
+
+    kind: type
+    length: int
+
+
 class Variant(NamedTuple):
     """Without a `space`, the program is elementwise, and serves any shapes."""
 
@@ -53,6 +63,7 @@ class Variant(NamedTuple):
     attrs: tuple[tuple[str, Any], ...]
     outputs: tuple[Result, ...]
     space: Space | None = None
+    boundary: str = "raise"
 
 
 def is_indexed(schema: Schema) -> bool:
@@ -98,7 +109,12 @@ def variant_of(
     if isinstance(schema.reduce, str) and schema.reduce in schema.parameters():
         attrs[schema.reduce] = Axes(schema.reduce)
     return Variant(
-        dtype, operands, tuple(attrs.items()), results, None if shapes is None else space
+        dtype,
+        operands,
+        tuple(attrs.items()),
+        results,
+        None if shapes is None else space,
+        schema.boundary_for(settings),
     )
 
 
@@ -108,10 +124,18 @@ def _is_one(size: Any) -> bool:
 
 def settings_of(schema: Schema, attrs: Mapping[str, Any]) -> dict[str, Any]:
     """What a program knows of each attr that it can use."""
-    return {spec.name: _setting(attrs[spec.name]) for spec in schema.attrs if spec.in_formulas}
+    return {
+        spec.name: _setting(spec, attrs[spec.name]) for spec in schema.attrs if spec.in_formulas
+    }
 
 
-def _setting(value: Any) -> Any:
+def _setting(spec: Attr, value: Any) -> Any:
+    if isinstance(value, tuple):
+        if len(value) > MAX_ITEMS:
+            raise AttrError(
+                f"{spec.name} has {len(value)} numbers, and a formula takes {MAX_ITEMS}"
+            )
+        return Listed(type(value[0]) if value else float, len(value))
     if hasattr(value, "kind"):
         return dtypes.name_of(value)
     value = value.item() if hasattr(value, "item") else value

@@ -19,7 +19,16 @@ Host = np.ndarray[Any, Any]
 
 _DOMAIN = (-4, 4)
 _WORDS = ("", "a", "Op", "straße", "名前", "a text too long to lie inside its array")
-_FALLBACK_ATTRS = {"bool": True, "int": 2, "str": "", "dtype": "float32", "axis": -1, "axes": (-1,)}
+_FALLBACK_ATTRS = {
+    "bool": True,
+    "int": 2,
+    "str": "",
+    "dtype": "float32",
+    "axis": -1,
+    "axes": (-1,),
+    "int_array": (1, 2),
+    "float_array": (0.5, -1.0, 0.25),
+}
 
 
 class Call(NamedTuple):

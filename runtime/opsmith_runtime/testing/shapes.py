@@ -20,7 +20,7 @@ class Case(NamedTuple):
 
 def cases(schema: Schema, attrs: Mapping[str, Any]) -> Iterator[Case]:
     cores = signatures.of(schema).inputs
-    names = sorted({size for core in cores for size in core if not size.isdecimal()} - attrs.keys())
+    names = sorted({size for core in cores for size in core if size.isidentifier()} - attrs.keys())
     # With sizes that are computed or axes that are fixed, only the author knows what is valid.
     is_free = all(
         size.isidentifier() or size.isdecimal()
@@ -37,7 +37,10 @@ def cases(schema: Schema, attrs: Mapping[str, Any]) -> Iterator[Case]:
             **{name: size + at * (size > 0) for at, name in enumerate(names)},
         }
         shapes = [
-            (*(others if position else first), *(int(sizes.get(name, name)) for name in core))
+            (
+                *(others if position else first),
+                *(max(0, signatures.value_of(name, sizes)) for name in core),
+            )
             for position, core in enumerate(cores)
         ]
         is_plain = (

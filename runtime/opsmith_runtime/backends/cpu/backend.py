@@ -13,6 +13,7 @@ from opsmith_runtime.backends.protocol import (
     Backend,
     Elementwise,
     Function,
+    Nested,
     Rowwise,
     check_indices,
     parts,
@@ -64,6 +65,12 @@ class CpuBackend(Backend):
 
     def prepare_rows(self, job: Rowwise) -> Function:
         return _part("launches").rowwise(job)  # type: ignore[no-any-return]
+
+    def prepare_nest(self, job: Nested) -> Function:
+        return _part("nests.planning").launch(job)  # type: ignore[no-any-return]
+
+    def prepare_sort(self, keys: int, bins: int) -> Function:
+        return _part("sorting").launch(keys, bins)  # type: ignore[no-any-return]
 
     def segments(self, rows: int, length: int, across: bool) -> int:
         total = rows * length

@@ -10,7 +10,7 @@ import numpy as np
 
 from opsmith_runtime import dtypes, loading, strings
 from opsmith_runtime.backends.gpu import occupancy
-from opsmith_runtime.backends.protocol import Array, Backend, Elementwise, Function, Rowwise
+from opsmith_runtime.backends.protocol import Array, Backend, Elementwise, Function, Nested, Rowwise
 from opsmith_runtime.errors import DeviceError, DTypeError
 from opsmith_runtime.formula.graph import Program
 from opsmith_runtime.formula.lowering import param_order
@@ -96,6 +96,12 @@ class GpuBackend(Backend):
 
     def prepare_rows(self, job: Rowwise) -> Function:
         return self._launches.rowwise(job)  # type: ignore[no-any-return]
+
+    def prepare_nest(self, job: Nested) -> Function:
+        return loading.load("opsmith_runtime.backends.gpu.nests").launch(job)  # type: ignore[no-any-return]
+
+    def prepare_sort(self, keys: int, bins: int) -> Function:
+        return loading.load("opsmith_runtime.backends.gpu.nests").sort  # type: ignore[no-any-return]
 
     def segments(self, rows: int, length: int, across: bool) -> int:
         return occupancy.segments(rows, length, across)

@@ -7,6 +7,7 @@ conversion, no NumPy operands, no strings, no other device's arrays, and few `fl
 
 import math
 import os
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as _np
@@ -189,4 +190,7 @@ def __getattr__(name):
     value = getattr(_np, _offered(name))
     if isinstance(value, type) or not callable(value):
         return value
-    return lambda *args, **kwargs: _call(value, *args, **kwargs)
+    function = partial(_call, value)
+    if isinstance(value, _np.ufunc):
+        function.at = partial(_call, value.at)
+    return function

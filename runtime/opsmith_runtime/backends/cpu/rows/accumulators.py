@@ -42,13 +42,13 @@ class Accumulator:
         value = value.to(block.dtype)
         if mask is not None:
             value = where(mask, value, self._identity(block.dtype, block.lanes))
-        return self._step(block, value)
+        return self.step(block, value)
 
     def flush(self, state: Sequence[Value], block: Value) -> list[Value]:
         """The state after a block, which may have more lanes."""
         value = self._folded(block, state[0].lanes).to(state[0].dtype)
         if len(state) == 1:
-            return [self._step(state[0], value)]
+            return [self.step(state[0], value)]
         total, error = two_sum(state[0], value)
         return [total, state[1] + error]
 
@@ -69,10 +69,10 @@ class Accumulator:
         while value.lanes > lanes:
             picks = list(range(value.lanes))
             half = value.lanes // 2
-            value = self._step(value.shuffle(picks[:half]), value.shuffle(picks[half:]))
+            value = self.step(value.shuffle(picks[:half]), value.shuffle(picks[half:]))
         return value
 
-    def _step(self, a: Value, b: Value) -> Value:
+    def step(self, a: Value, b: Value) -> Value:
         program = step_program(self._node.op, a.dtype, "vector")
         values: dict[Node, Value] = {}
         lowering.evaluate(self._f, program.nodes(), values, a.lanes, lambda n: (a, b)[n.value])

@@ -79,7 +79,7 @@ class _Kernel:
         for operand, node in nest.outputs("element"):
             if self._is_packed(operand, strip):
                 run, whole = _flat(nest.run(addresses, operand), strip, len(self.positions))
-                run.write(whole, _interleaved(values[node]))
+                run.write(whole, interleaved(values[node]))
             else:
                 for run, value in zip(self._runs(addresses, operand), values[node], strict=True):
                     run.write(strip, value)
@@ -89,7 +89,7 @@ def _flat(run: Run, strip: Strip, length: int) -> tuple[Run, Strip]:
     return run._replace(step=1), Strip(strip.position * length, strip.lanes * length)
 
 
-def _interleaved(columns: list[Value]) -> Value:
+def interleaved(columns: list[Value]) -> Value:
     lanes, joined = columns[0].lanes, columns
     while len(joined) > 1:
         pairs = zip(joined[::2], [*joined[1::2], None], strict=False)

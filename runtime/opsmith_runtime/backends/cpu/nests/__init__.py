@@ -1,0 +1,1 @@
+"""Kernels for nests: computed subscripts, loops, and reductions inside reductions."""
