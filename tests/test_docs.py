@@ -54,6 +54,7 @@ def test_a_pages_examples_work(page, tmp_path):
 
 @pytest.mark.parametrize("page", [*PAGES, *EXAMPLES], ids=lambda page: page.name)
 def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\(([\w./][^)#]*)", page.read_text())
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    targets = re.findall(r"\]\(([\w./][^)#]*)", prose)
     targets = [target for target in targets if "://" not in target]
     assert [target for target in targets if not (page.parent / target).exists()] == []

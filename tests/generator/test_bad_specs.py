@@ -107,7 +107,8 @@ MISTAKES = [
     (op(formula=block("if §x > 0:", "    out = x")), "compile time"),
     (op(formula=block("§import os", "out = x")), "cannot use this syntax"),
     (op(formula="x + §y", inputs="{x: , y: {optional: true}}"), "is None here"),
-    (op(formula="x + §k", attrs="{k: int_array}"), "cannot use an attr"),
+    (op(formula="x + §k", attrs="{k: int_arrays}"), "cannot use an attr"),
+    (op(formula="x + §k", attrs="{k: int_array}"), "`k` is an array attr here, not a number"),
     # Python
     (body(body=block("y = x", "return §z")), "unknown name 'z'"),
     (body(body=block("y = x", "§y += 1")), "must `return`"),

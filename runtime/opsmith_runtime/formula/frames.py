@@ -34,7 +34,7 @@ class Numbers(NamedTuple):
     items: tuple[Term, ...]
 
     def __repr__(self) -> str:
-        return "a list, for `for`"
+        return "an array attr"
 
 
 # All but terms and arrays exist only at compile time.

@@ -241,7 +241,8 @@ class Schedule:
         return any(map(self._is_formless, self._walk([root], lambda node: True)))
 
     def _is_formless(self, node: Node) -> bool:
-        if not node.reduces or node in self._nested:
+        # A reduction in segments was cut up either as a nest or as rows, and stays so.
+        if not node.reduces or node.value.segment:
             return node.op in ("fetch", "loop") or node in self._nested
         loads = [n for n in self._walk(node.args, lambda n: True) if n.op == "load"]
         loads = [n for n in loads if not n.indices.isdisjoint(node.bound)]
@@ -265,8 +266,12 @@ class Schedule:
         while early := self._worth_storing([target.node for target in targets], space):
             self._store(early)
         for node in dict.fromkeys(node for target in targets for node in self._outermost(target)):
-            is_whole = node.indices == space and node not in self._partial_sums | self._nested
-            if is_whole and (segment := self._ask("segment", _form(node))):
+            is_whole = not node.value.segment and node not in self._partial_sums
+            if (
+                is_whole
+                and node.indices == space
+                and (segment := self._ask("segment", _form(node)))
+            ):
                 over = node.value._replace(segment=segment)
                 partial = self._graph.node(node.op, node.dtype, *node.args, value=over)
                 self._nested.add(partial)

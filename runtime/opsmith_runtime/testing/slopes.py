@@ -148,7 +148,7 @@ def _assert_slopes(
 
 def _can_be_differenced(evaluate: Evaluate, inputs: list[Any]) -> bool:
     try:
-        floats = list(filter(_is_floating, evaluate(inputs)))
+        floats = [a for a in evaluate(inputs) if _is_floating(a) or a.dtype.kind == "c"]
     except (
         KernelError,
         ValueError,
