@@ -4,7 +4,7 @@ from functools import partial
 
 from benchmarks.arrays import K, M, array
 from benchmarks.cases import Case, Suite
-from benchmarks.suites import rows
+from benchmarks.suites import indexed, rows
 from benchmarks.suites.rows import CUBE, HALVES, LARGE, LONG, MEDIUM, SMALL, TRIPLES
 
 _case = partial(Case, gradient=True)
@@ -28,6 +28,11 @@ SUITE = Suite(
         _case("max", MEDIUM, axis=-1),
         _case("var", MEDIUM, axis=0),
         _case("var", MEDIUM),
+        indexed.entropy(1024, 1000, gradient=True),
+        indexed.rope(16, 512, 128, gradient=True),
+        _case("heat_step", array(1000, 1000)),
+        _case("correlate1d", array(1000, 1000), array(5)),
+        _case("pairwise_distance", array(1000, 16), array(1000, 16)),
     ],
     peers=("torch", "compile", "jax"),
 )

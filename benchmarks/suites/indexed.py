@@ -37,10 +37,5 @@ SUITE = Suite(
         Case("black_scholes", *[array(M, within=(80, 120))] * 2, array(M, within=(0.5, 2))),
         Case("kepler", array(M, within=(-3, 3)), array(M, within=(0, 0.8))),
         Case("mandelbrot", array(1024, within=(-2, 1)), array(1024, 1, within=(-1, 1)), 50),
-        entropy(1024, 1000, gradient=True),
-        rope(16, 512, 128, gradient=True),
-        Case("heat_step", array(1000, 1000), gradient=True),
-        Case("correlate1d", array(1000, 1000), array(5), gradient=True),
-        Case("pairwise_distance", array(1000, 16), array(1000, 16), gradient=True),
     ],
 )

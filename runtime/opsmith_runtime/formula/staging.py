@@ -26,6 +26,7 @@ from opsmith_runtime.formula.graph import (
     Subscripts,
     walk,
 )
+from opsmith_runtime.formula.primitives import PRIMITIVES
 from opsmith_runtime.schema import MAX_OPERANDS
 
 # In a stage's own program, the one index: the position in the row.
@@ -286,7 +287,7 @@ class Schedule:
             )
 
     def _worth_storing(self, roots: Sequence[Node], space: frozenset[Index]) -> list[Node]:
-        """The reductions and loops that a nest would repeat, or that another stage does better."""
+        """The costly values that a nest would repeat, or that another stage does better."""
         found: dict[Node, None] = {}
         seen, pending = set(), [(self._current(root), space) for root in roots]
         while pending:
@@ -294,16 +295,25 @@ class Schedule:
             if place in seen:
                 continue
             seen.add(place)
-            is_costly = node.reduces or node.op == "after"
-            if (
-                is_costly
-                and self._can_store(node)
-                and (node.indices < around or not self._needs_nest(node))
-            ):
+            if node.reduces or node.op == "after":
+                is_worth = node.indices < around or not self._needs_nest(node)
+            else:
+                is_worth = self._is_repeated(node, around)
+            if is_worth and self._can_store(node):
                 found[node] = None
             else:
                 pending += [(arg, around.union(node.bound)) for arg in self._args(node)]
         return list(found)
+
+    def _is_repeated(self, node: Node, around: frozenset[Index]) -> bool:
+        """Whether it takes a reduction, a division or the like, and is used many times."""
+        repeats = frozenset(index for index in around - node.indices if index[0] != LOOP)
+        if not (repeats and node.indices and KIND[node.dtype] in "bf"):
+            return False
+        nodes = self._walk([node], lambda each: each.indices == node.indices and not each.bound)
+        rules = {PRIMITIVES[each.op].rule for each in nodes if each.op in PRIMITIVES}
+        is_costly = not rules.isdisjoint(("inexact", "ratio")) or any(n.reduces for n in nodes)
+        return is_costly and bool(self._ask("nest", _Form(repeats, frozenset())))
 
     def _schedule(self, targets: list[_Target]) -> None:
         groups: dict[frozenset[Index], list[_Target]] = {}

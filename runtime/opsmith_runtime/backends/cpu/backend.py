@@ -79,7 +79,7 @@ class CpuBackend(Backend):
         return min(total >> 15, length >> 6, max(16, (1 << 16) // rows), 1024)
 
     def groups(self, rows: int, length: int, across: bool) -> int:
-        if not rows * length or (across and length > 8):
+        if not rows * length or (across and length > 16):
             return 0
         return max(1, min(32, rows // 8, rows * length >> 14))
 

@@ -28,6 +28,7 @@ _FEW_TERMS = 32
 _ROUNDS = 8
 # An operand that is read this many times over is worth a copy that runs along the lanes.
 _REUSE = 8
+_BEYOND_CACHE = 1 << 22
 
 
 def launch(job: Nested) -> Function:
@@ -112,6 +113,7 @@ def _cost(job: Nested, along: Sequence[Index]) -> float:
             slot, size = node.value[0], dtypes.itemsize(node.dtype)
             if slot not in packable:
                 packable[slot] = _packing(job, slot, along) is not None
+                total += 4 * math.prod(job.layouts[slot].shape) * packable[slot]
             cost = of_access(size if packable[slot] else _stride(job, node, lane), size, width)
             if node in slopes_of(job.program, lane).strict:  # The ends are done one by one.
                 reach = _count(job, node.args[0].indices.difference(job.parallel, along))
@@ -175,10 +177,15 @@ def _launcher(job: Nested, along: tuple[Index, ...], is_reusing: bool) -> Functi
     *outer, rows, columns = [1, 1, *map(extents.__getitem__, design.order)]
     wanted = max(1, round(2 * lowering.CHUNK_NS / ns))
     least = 8 * design.lanes if design.order[-1:] == along else 1
-    width = min(columns, 256 if is_reusing else max(least, 4 * wanted))
+    width = min(columns, 4 * MOST_LANES if is_reusing else max(least, 4 * wanted))
     # Equal blocks, so that the last is not too short for vectors.
     width = math.ceil(columns / math.ceil(columns / width))
-    height = min(rows, max(8 if is_reusing else 1, wanted // width))
+    # Finding the runs of a strict read takes a pass over its reduction, which a block shares.
+    probes = any(slopes_of(job.program, lane).strict for lane in along)
+    height = min(rows, max(16 if probes else 8 if is_reusing else 1, wanted // width))
+    if not probes and not is_reusing and _count(job, job.parallel) >= _BEYOND_CACHE:
+        # A block is passed once for each run, and memory streams only if those are close in time.
+        height = min(height, max(1, 256 // width))
     units = math.prod(outer) * math.ceil(rows / height) * math.ceil(columns / width)
     per_chunk = max(1, wanted // (height * width))
     words = [*Head(units, per_chunk, height, width), *map(extents.__getitem__, design.indices)]
@@ -241,6 +248,9 @@ def _design(job: Nested, along: tuple[Index, ...]) -> Design:
     lanes = min(MOST_LANES, lowering.lanes_for(floats or wide or program.outputs))
     is_shuffled = unrolled or any(each not in (None, 0, 1, -1) for own in steps for each in own)
     lanes = max(4, lanes // 4) if is_shuffled else lanes
+    # A run that is shorter than the lanes goes element by element.
+    if any(slopes_of(program, lane).watched and extents[lane] < 8 * lanes for lane in along):
+        lanes = min(lanes, MOST_LANES // 2)
     while lanes > 4 and any(extents[index] < 2 * lanes + 2 * (lanes > 8) for index in along):
         lanes //= 2
 

@@ -10,7 +10,7 @@ from opsmith_runtime.backends.cpu.rows.strips import MOST_STEP, Run, Strip
 from opsmith_runtime.dtypes import itemsize
 from opsmith_runtime.formula.graph import AT, Index, Subscripts
 
-MOST_LANES = 32
+MOST_LANES = 64
 
 
 def within(subscript: Value, size: Value) -> Value:

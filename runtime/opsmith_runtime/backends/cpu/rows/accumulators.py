@@ -58,7 +58,7 @@ class Accumulator:
         return self._folded(total, lanes)
 
     def of_few(self, values: Sequence[Value]) -> Value:
-        """The result for no more values than a block has."""
+        """The result for no more values than two blocks have."""
         return reduce(self.add, values, self.new_block(values[0].lanes)).to(self._node.dtype)
 
     def is_decided(self, state: Sequence[Value]) -> Value:

@@ -10,7 +10,7 @@ from opsmith_runtime.backends.cpu.rows.nests import Design, Nest
 from opsmith_runtime.backends.cpu.rows.strips import Run, Strip, strips
 from opsmith_runtime.formula.graph import Node, Program
 
-LONGEST = 8
+LONGEST = 16
 
 
 def emit(program: Program, design: Design, module: Module) -> None:
