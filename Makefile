@@ -1,25 +1,30 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: gen test test-slow lint bench test-gpu bench-gpu
+.PHONY: gen test test-slow lint bench bench-opencl test-gpu bench-gpu
 
-gen: .venv/.dev
+gen: .venv/.plugins
 	$(BIN)/opsmith gen
+	cd plugins/opencl && ../../$(BIN)/opsmith gen
 
-test: .venv/.dev
+test: .venv/.plugins
 	$(BIN)/pytest -q -n auto
 
-test-slow: .venv/.dev
+test-slow: .venv/.plugins
 	$(BIN)/pytest -q -m slow
 
-lint: .venv/.dev
+lint: .venv/.plugins
 	$(BIN)/opsmith gen --check
+	cd plugins/opencl && ../../$(BIN)/opsmith gen --check
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-opencl: .venv/.plugins
+	$(BIN)/python -m plugins.opencl.bench
 
 # A machine with a GPU may be offline, so $(PYTHON) itself is used if it has the packages.
 ifneq ($(filter test-gpu bench-gpu,$(MAKECMDGOALS)),)
@@ -46,6 +51,12 @@ bench-gpu: $(GPU_SETUP)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+.venv/.plugins: plugins/opencl/pyproject.toml .venv/.dev
+	$(BIN)/python -m pip install --quiet 'pyopencl[pocl]'
+	$(BIN)/python -m pip install --quiet --no-deps --editable plugins/opencl
+	$(BIN)/python plugins/opencl/ensure_driver.py
+	touch $@
 
 # One stamp for each extra of pyproject.toml.
 .venv/.%: pyproject.toml | $(BIN)/python

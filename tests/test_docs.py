@@ -14,7 +14,7 @@ from opsmith_codegen.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = sorted(ROOT.glob("examples/*/README.md"))
+EXAMPLES = sorted(ROOT.glob("[ep]*/*/README.md"))
 
 
 def blocks(page, language):

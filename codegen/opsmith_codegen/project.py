@@ -24,7 +24,7 @@ class Project:
 
     def chosen(self, names: Sequence[str]) -> list[Declaration]:
         """The ops with some names or aliases, or with none, all."""
-        library = self.declarations[0].library
+        library = self.declarations[0].library if self.declarations else {}
         for name in names:
             if name not in library:
                 raise UsageError(f"there is no op {name!r}{suggestion(name, library)}")

@@ -27,5 +27,3 @@ RULE_SCOPE = {
 
 # Beside these, a rule, a body and a reference have `np`, and a body has `xp` and `ops`.
 BODY_SCOPE = _ERRORS
-
-ARRAY_LIBRARIES = {"cpu": "numpy", "gpu": "cupy"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from opsmith_runtime import loading
+from opsmith_runtime import extensions, loading
 from opsmith_runtime.schema import Callee, KernelKey, Schema
 
 
@@ -26,8 +26,9 @@ class Registry(Mapping[str, Schema]):
         return sum(1 for _ in self)
 
     def kernels(self, name: str) -> list[KernelKey]:
-        """The keys for which an op has a kernel."""
-        return self[name].kernel_keys()
+        """The keys for which an op has a kernel, those of installed plug-ins included."""
+        kernels = extensions.all_kernels(self[name])
+        return [KernelKey(k.backend, k.layout, dtype) for k in kernels for dtype in k.dtypes]
 
 
 def callees(package: str, backend: str, *names: str) -> tuple[Callee, ...]:

@@ -104,6 +104,13 @@ class Kernel(NamedTuple):
     inline: Formula | None = None
 
 
+class Extension(NamedTuple):
+    """Kernels for another package's op, and the parameters for which they were written."""
+
+    parameters: tuple[str, ...]
+    kernels: tuple[Kernel, ...]
+
+
 class Schema(NamedTuple):
     name: str
     inputs: tuple[Input, ...] = ()
@@ -124,11 +131,13 @@ class Schema(NamedTuple):
     # With "large", small inputs on the CPU get the formula's plain form.
     compile: str = "always"
 
+    @property
+    def package(self) -> str:
+        """Empty for an op that is made at run time."""
+        return self.kernels[0].module.partition(".")[0]
+
     def parameters(self) -> list[str]:
         return [spec.name for spec in self.inputs] + [spec.name for spec in self.attrs]
 
     def boundary_for(self, attrs: Mapping[str, Any]) -> str:
         return self.boundary if self.boundary in BOUNDARIES else str(attrs[self.boundary])
-
-    def kernel_keys(self) -> list[KernelKey]:
-        return [KernelKey(k.backend, k.layout, dtype) for k in self.kernels for dtype in k.dtypes]

@@ -27,7 +27,7 @@ class Outline:
 
 
 class Recorder(Backend):
-    name, array_type = "gpu", Outline
+    name, array_type, has_rows = "gpu", Outline, True
     segments, groups = GpuBackend.segments, GpuBackend.groups
     address = None
     xp = SimpleNamespace(arange=lambda size: Outline((size,), dtypes.named("int64")))

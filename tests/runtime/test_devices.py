@@ -46,6 +46,9 @@ class MockBackend(Backend):
     def assign(self, destination, source):
         destination.memory[...] = source.memory
 
+    def runs(self, program, device):
+        return False
+
     def allocator(self, shape, dtype, strides):
         raise NotImplementedError
 

@@ -5,13 +5,13 @@ from pathlib import Path
 from opsmith_codegen.checks import calls, code, dimensions, examples, formulas, keys, names
 from opsmith_codegen.problems import Problem, SpecError, UsageError
 from opsmith_codegen.spec import files
-from opsmith_codegen.spec.declarations import Specs
+from opsmith_codegen.spec.files import Specs
 
 
 def load(specs: Path) -> Specs:
     """The checked ops of a spec file or folder, by name. Raises SpecError with every problem."""
     problems: list[Problem] = []
-    declarations, exports = files.read(specs, problems)
+    declarations, exports, extensions = files.read(specs, problems)
     all_were_read = not problems
     problems += names.across(declarations)
     problems += names.check_exports(exports, declarations)
@@ -26,12 +26,20 @@ def load(specs: Path) -> Specs:
         found = found or [*code.check(declaration), *formulas.check_syntax(declaration)]
         sound |= set() if found else {declaration}
         problems += [*found, *examples.check(declaration)] or examples.check_sizes(declaration)
-    for declaration in calls.callees_first(declarations, sound, problems, all_were_read):
+    problems += keys.check_extensions(extensions)
+    for extension in extensions:
+        found = [*code.check(extension), *formulas.check_syntax(extension)]
+        sound |= set() if found else {extension}
+        problems += found
+    everything = [*declarations, *extensions]
+    for declaration in calls.callees_first(everything, sound, problems, all_were_read):
         found = list(formulas.check_types(declaration))
         sound -= {declaration} if found else set()
         problems += found
     if problems:
         raise SpecError(problems)
-    if not declarations:
+    if not everything:
         raise UsageError(f"there is no op in {specs}")
-    return Specs(sorted(declarations, key=lambda declaration: declaration.op.name), exports)
+    return Specs(
+        sorted(declarations, key=lambda declaration: declaration.op.name), exports, extensions
+    )

@@ -1,10 +1,11 @@
 """Keys must agree with each other."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from opsmith_codegen.problems import Problem, suggestion
+from opsmith_codegen.problems import Position, Problem, suggestion
 from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.extending import Extension
 from opsmith_codegen.spec.model import Kernel
 from opsmith_runtime import OpError
 from opsmith_runtime.dispatch.attrs import convert
@@ -18,8 +19,28 @@ _BODY_OPTIONS = [
 
 
 def check(declaration: Declaration) -> Iterator[Problem]:
-    for part in (_kernels, _formula_keys, _arrays, _attrs, _backward):
+    for part in (_kernels, _bodies, _formula_keys, _arrays, _attrs, _backward):
         yield from part(declaration)
+
+
+def check_extensions(extensions: Sequence[Extension]) -> Iterator[Problem]:
+    """No backend may end up with two kernels for one dtype."""
+    entries: dict[tuple[str, str], Position] = {}
+    for extension in extensions:
+        yield from _kernels(extension)
+        target = extension.target
+        name = f"{target.package}.{target.name}"
+        own_keys = {(k.backend, dtype) for k in target.kernels for dtype in k.dtypes}
+        for kernel in extension.kernels:
+            at = extension.tree.key("backends", kernel.backend)
+            if shared := [d for d in kernel.dtypes if (kernel.backend, d) in own_keys]:
+                yield Problem(at, f"{name} already has a {kernel.backend} kernel for {shared[0]}")
+            elif (first := entries.setdefault((name, kernel.backend), at)) is not at:
+                yield Problem(at, f"{name} is already extended for {kernel.backend} at {first}")
+            if kernel.formula and not any(own.is_formula for own in target.kernels):
+                yield Problem(at, f"{name} has no formula, so only a body can extend it")
+            elif kernel.formula and "string" in kernel.dtypes:
+                yield Problem(at, "a formula cannot work on strings; use a body")
 
 
 def _kernels(declaration: Declaration) -> Iterator[Problem]:
@@ -37,6 +58,10 @@ def _kernels(declaration: Declaration) -> Iterator[Problem]:
         yield declaration.problem(f"{op.name} needs a `formula` or a `body`")
     elif not declaration.kernels and (op.dtypes is not None or not records):
         yield declaration.problem(f"{op.name} needs `dtypes`, such as [floating]", "dtypes")
+
+
+def _bodies(declaration: Declaration) -> Iterator[Problem]:
+    op = declaration.op
     if any(kernel.body for kernel in declaration.kernels):
         if op.infer_meta is None and op.signature is None and not declaration.has_formula:
             yield declaration.problem(

@@ -62,7 +62,7 @@ def _rows(
 ) -> Iterator[dict[str, Any]]:
     name = declaration.op.name
     schema = package.registry.ops[name]
-    here = [key.dtype for key in schema.kernel_keys() if key.backend == "cpu"]
+    here = [dtype for k in schema.kernels if k.backend == "cpu" for dtype in k.dtypes]
     dtype = wanted or next(each for each in ("float32", *reversed(here), "") if each in (*here, ""))
     calls = trials.typical(package, declaration, dtype) if dtype in here else []
     if not calls:

@@ -6,9 +6,9 @@ from typing import Any
 
 from opsmith_codegen.project import Project
 from opsmith_codegen.spec.declarations import Declaration
-from opsmith_codegen.spec.model import BACKENDS
 from opsmith_codegen.spec.programs import gradient_of
 from opsmith_codegen.terminal import table
+from opsmith_runtime.backends import BUILT_IN
 from opsmith_runtime.dtypes import grouped
 
 
@@ -17,15 +17,14 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         print(json.dumps(ops, indent=2))
         return 0
-    rows = [["op", "gradient", *BACKENDS]]
+    names = list(dict.fromkeys([*BUILT_IN, *(k["backend"] for op in ops for k in op["kernels"])]))
+    rows = [["op", "gradient", *names]]
     for op in ops:
         dtypes = {
             kernel["backend"]: ", ".join(grouped(kernel["dtypes"])) for kernel in op["kernels"]
         }
         name = op["name"] + "".join(f" ({alias})" for alias in op["aliases"])
-        rows.append(
-            [name, "yes" if op["gradient"] else "-", *(dtypes.get(b, "-") for b in BACKENDS)]
-        )
+        rows.append([name, "yes" if op["gradient"] else "-", *(dtypes.get(b, "-") for b in names)])
     print(table(rows))
     return 0
 

@@ -9,7 +9,6 @@ from opsmith_codegen import trials
 from opsmith_codegen.problems import UsageError, suggestion
 from opsmith_codegen.project import Project
 from opsmith_codegen.spec.declarations import Declaration
-from opsmith_codegen.spec.model import BACKENDS
 from opsmith_codegen.terminal import with_progress
 from opsmith_runtime import DeviceError, OpError, backends, dtypes
 from opsmith_runtime.backends.protocol import Backend
@@ -37,7 +36,7 @@ def run(arguments: Namespace) -> int:
 
 def _devices(name: str | None) -> dict[str, Backend]:
     devices = {}
-    for each in [name] if name else BACKENDS:
+    for each in [name] if name else backends.names():
         try:
             devices[each] = backends.named(each)
         except DeviceError as error:

@@ -5,8 +5,8 @@ from functools import cache
 from typing import Any
 
 from opsmith_codegen.outputs.rendering import Renderer
-from opsmith_codegen.spec.declarations import Specs
-from opsmith_codegen.spec.model import Op
+from opsmith_codegen.spec.files import Specs
+from opsmith_codegen.spec.model import Extension, Op
 
 
 def render(renderer: Renderer, specs: Specs) -> None:
@@ -18,9 +18,11 @@ def json_schema() -> dict[str, Any]:
     keys = Op.model_json_schema(ref_template="#/definitions/{model}")
     definitions = keys.pop("$defs") | {"Keys": keys}
     del keys["required"]
+    keys["properties"]["extends"] = Extension.model_json_schema()["properties"]["extends"]
+    named = [{"required": ["name"]}, {"required": ["extends", "backends"]}]
     ops = {
         "type": "array",
-        "items": {"allOf": [{"$ref": "#/definitions/Keys"}], "required": ["name"]},
+        "items": {"allOf": [{"$ref": "#/definitions/Keys"}], "anyOf": named},
     }
     with_defaults = {
         "type": "object",

@@ -2,7 +2,7 @@
 
 from opsmith_codegen.outputs.rendering import Renderer
 from opsmith_codegen.problems import UsageError
-from opsmith_codegen.spec.declarations import Specs
+from opsmith_codegen.spec.files import Specs
 
 
 def render(renderer: Renderer, specs: Specs) -> None:

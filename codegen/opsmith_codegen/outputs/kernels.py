@@ -6,9 +6,11 @@ from typing import Any, TypeAlias
 from opsmith_codegen.outputs import python
 from opsmith_codegen.outputs.python import Call, Source
 from opsmith_codegen.outputs.rendering import Renderer
-from opsmith_codegen.scopes import ARRAY_LIBRARIES, BODY_SCOPE, RULE_SCOPE
-from opsmith_codegen.spec.declarations import BackendKernel, Declaration, Specs
+from opsmith_codegen.scopes import BODY_SCOPE, RULE_SCOPE
+from opsmith_codegen.spec.declarations import BackendKernel, Declaration
+from opsmith_codegen.spec.files import Specs
 from opsmith_codegen.spec.snippets import Snippet, global_names
+from opsmith_runtime import backends
 
 # Snippets in their order, each with its text in a module.
 Code: TypeAlias = Sequence[tuple[str, Snippet]]
@@ -16,7 +18,9 @@ Code: TypeAlias = Sequence[tuple[str, Snippet]]
 
 def render(renderer: Renderer, specs: Specs) -> None:
     package = renderer.package
-    for folder in ("_rules", "_kernels", *(f"_kernels/{name}" for name in ARRAY_LIBRARIES)):
+    everything = [*specs.declarations, *specs.extensions]
+    used = dict.fromkeys(f"_kernels/{k.backend}" for d in everything for k in d.kernels)
+    for folder in ("_rules", "_kernels", *used):
         renderer.add_text(f"{package}/{folder}/__init__.py")
     origins = {}
 
@@ -27,8 +31,8 @@ def render(renderer: Renderer, specs: Specs) -> None:
         renderer.add(path, "functions.py.j2", declaration.source, **context)
         origins[module] = [declaration.source, *_pieces(renderer.files[path], code)]
 
-    for declaration in specs.declarations:
-        name = declaration.op.name
+    for declaration in everything:
+        name = declaration.module
         if rule := declaration.snippet("infer_meta"):
             functions = [("_infer_meta", declaration.parameters, rule)]
             context = _functions(functions, None, RULE_SCOPE, {})
@@ -84,9 +88,12 @@ def _body(package: str, declaration: Declaration, kernel: BackendKernel) -> dict
     # What a plan knows comes first, so that it can be bound once.
     functions = [("_kernel", ["meta", *op.attrs, *op.inputs], kernel.body)]
     functions += [(f"_d{n}", declaration.backward_parameters, code) for n, code in backward.items()]
-    modules = {"xp": ARRAY_LIBRARIES[kernel.backend], "ops": package}
+    library = {name: each for each, name in backends.LIBRARIES.items()}.get(kernel.backend)
+    modules = {"ops": package} | ({"xp": library} if library else {})
     table = python.literal({name: Source(f"_d{name}") for name in backward}, "_backward = ")
-    return _functions(functions, kernel.setup, BODY_SCOPE, modules) | {"table": backward and table}
+    context = _functions(functions, kernel.setup, BODY_SCOPE, modules)
+    plug_in = not library and python.literal(kernel.backend)
+    return context | {"table": backward and table, "plug_in": plug_in}
 
 
 def _functions(
@@ -110,4 +117,5 @@ def _functions(
         "setup": setup_text,
         "functions": [(python.definition(n, names), code.block) for n, names, code in functions],
         "table": None,
+        "plug_in": None,
     }

@@ -5,7 +5,7 @@ import re
 from opsmith_codegen.outputs import python
 from opsmith_codegen.outputs.rendering import Renderer
 from opsmith_codegen.scopes import PACKAGE_EXPORTS
-from opsmith_codegen.spec.declarations import Specs
+from opsmith_codegen.spec.files import Specs
 from opsmith_runtime import INTERFACE
 
 
@@ -19,6 +19,7 @@ def render(renderer: Renderer, specs: Specs) -> None:
         f"{package}/__init__.py",
         "package.py.j2",
         interface=INTERFACE,
+        extends=bool(specs.extensions),
         ops=python.literal(ops, "_OPS = "),
         others=python.literal(dict(sorted(homes.items())), "_OTHERS = "),
     )

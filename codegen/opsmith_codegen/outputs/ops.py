@@ -6,7 +6,8 @@ from typing import Any
 from opsmith_codegen.outputs import python, signatures
 from opsmith_codegen.outputs.python import Call, Source
 from opsmith_codegen.outputs.rendering import Renderer
-from opsmith_codegen.spec.declarations import Declaration, Specs
+from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.files import Specs
 from opsmith_codegen.spec.programs import gradient_of
 from opsmith_runtime.dtypes import grouped
 from opsmith_runtime.schema import Output, Schema
@@ -22,9 +23,7 @@ def render(renderer: Renderer, specs: Specs) -> None:
         result = re.sub(r"(?:^|_)(.)", lambda m: m[1].upper(), name) + "Result"
         returned = result if several else _type(schema.outputs[0], "_t.Array")
         out = "_t.Sequence[_t.Array]" if several or schema.outputs[0].list else "_t.Array"
-        op = python.literal(
-            Call("_Op", [_qualified(schema), *[Source(result)] * several]), "_op = "
-        )
+        op = python.literal(Call("_Op", [qualified(schema), *[Source(result)] * several]), "_op = ")
         renderer.add(
             f"{renderer.package}/_ops/{name}.py",
             "op.py.j2",
@@ -57,15 +56,15 @@ def render(renderer: Renderer, specs: Specs) -> None:
         )
 
 
-def _qualified(value: Any) -> Any:
+def qualified(value: Any) -> Any:
     """Schema records as calls through the module `_s`, which no name of a spec can hide."""
     if hasattr(value, "_fields"):
         if names := getattr(value, "dtypes", None):
             value = value._replace(dtypes=Source(f"_expand({python.literal(grouped(names))})"))
         call = python.as_call(value)
-        keywords = {name: _qualified(item) for name, item in call.keywords.items()}
-        return Call(f"_s.{call.function}", list(map(_qualified, call.args)), keywords)
-    return tuple(map(_qualified, value)) if isinstance(value, tuple) else value
+        keywords = {name: qualified(item) for name, item in call.keywords.items()}
+        return Call(f"_s.{call.function}", list(map(qualified, call.args)), keywords)
+    return tuple(map(qualified, value)) if isinstance(value, tuple) else value
 
 
 def _returning(function: str, arguments: list[Source]) -> str:

@@ -6,7 +6,8 @@ from typing import Any
 from opsmith_codegen.outputs import python, signatures
 from opsmith_codegen.outputs.python import Call, Source
 from opsmith_codegen.outputs.rendering import Renderer
-from opsmith_codegen.spec.declarations import Declaration, Specs
+from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.files import Specs
 from opsmith_codegen.spec.model import Example
 from opsmith_codegen.spec.programs import gradient_of
 from opsmith_runtime import dtypes
@@ -24,7 +25,13 @@ def render(renderer: Renderer, specs: Specs) -> None:
         summary = _cell(op.doc.strip().split("\n\n")[0])
         backends = ", ".join(kernel.backend for kernel in declaration.kernels)
         index.append({"name": op.name, "page": page, "summary": summary, "backends": backends})
-    renderer.add("docs/README.md", "index.md.j2", ops=index, exports=specs.exports)
+    renderer.add(
+        "docs/README.md",
+        "index.md.j2",
+        ops=index,
+        exports=specs.exports,
+        extensions=specs.extensions,
+    )
 
 
 def _page(renderer: Renderer, declaration: Declaration) -> dict[str, Any]:

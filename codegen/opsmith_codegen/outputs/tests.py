@@ -3,7 +3,7 @@
 from opsmith_codegen.outputs import python
 from opsmith_codegen.outputs.python import Call, Source
 from opsmith_codegen.outputs.rendering import Renderer
-from opsmith_codegen.spec.declarations import Specs
+from opsmith_codegen.spec.files import Specs
 from opsmith_codegen.spec.programs import gradient_of
 from opsmith_codegen.spec.snippets import global_names
 

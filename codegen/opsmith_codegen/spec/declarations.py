@@ -6,13 +6,13 @@ import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from opsmith_codegen.problems import Position, Problem
-from opsmith_codegen.spec.model import BACKENDS, Kernel, Op
+from opsmith_codegen.spec.model import Kernel, Op
 from opsmith_codegen.spec.snippets import Snippet
 from opsmith_codegen.spec.tree import Tree
-from opsmith_runtime import dtypes, schema
+from opsmith_runtime import backends, dtypes, schema
 from opsmith_runtime.formula.syntax import called_op
 
 
@@ -39,6 +39,16 @@ class Declaration:
     def source(self) -> str:
         """The name of its file."""
         return self.tree.at.file.name
+
+    @property
+    def module(self) -> str:
+        """The name of its module in each backend's folder."""
+        return self.op.name
+
+    @property
+    def backend_names(self) -> list[str]:
+        """Those to which the keys at op level apply."""
+        return list(dict.fromkeys([*backends.BUILT_IN, *self.op.backends]))
 
     @property
     def parameters(self) -> list[str]:
@@ -112,7 +122,7 @@ class Declaration:
 
     def _kernels(self) -> Iterator[BackendKernel]:
         op = self.op
-        for backend in BACKENDS:
+        for backend in self.backend_names:
             own, path = op.backends.get(backend, Kernel()), ("backends", backend)
             home = path if own.formula is not None or own.body is not None else ()
             formula, body = (self._snippets.get((*home, key)) for key in ("formula", "body"))
@@ -154,7 +164,8 @@ class Declaration:
             ),
             kernels=tuple(
                 schema.Kernel(
-                    *(k.backend, k.layout, k.dtypes, f"{package}._kernels.{k.backend}.{op.name}"),
+                    *(k.backend, k.layout, k.dtypes),
+                    f"{package}._kernels.{k.backend}.{self.module}",
                     is_formula=k.formula is not None,
                 )
                 for k in self.kernels
@@ -177,11 +188,6 @@ class Export:
     name: str
     module: str
     at: Position
-
-
-class Specs(NamedTuple):
-    declarations: list[Declaration]
-    exports: list[Export]
 
 
 def _frozen(value: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from keyword import iskeyword
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -18,8 +18,8 @@ from opsmith_codegen.problems import (
     UsageError,
     suggestion,
 )
-from opsmith_codegen.spec import model
-from opsmith_codegen.spec.declarations import Declaration, Export, Specs
+from opsmith_codegen.spec import extending, model
+from opsmith_codegen.spec.declarations import Declaration, Export
 from opsmith_codegen.spec.tree import Tree, documents
 
 MAX_FILE_BYTES = 16 << 20
@@ -35,6 +35,12 @@ _EXPECTED = {
     "mapping_type": "a mapping",
     "model_type": "a mapping",
 }
+
+
+class Specs(NamedTuple):
+    declarations: list[Declaration]
+    exports: list[Export]
+    extensions: list[extending.Extension]
 
 
 def spec_paths(specs: Path) -> list[Path]:
@@ -59,6 +65,7 @@ def read(specs: Path, problems: list[Problem]) -> Specs:
     """The ops whose keys are well formed. What is wrong with the others goes to `problems`."""
     declarations: list[Declaration] = []
     exports: list[Export] = []
+    extensions: list[extending.Extension] = []
     library: dict[str, Declaration] = {}
     for path in spec_paths(specs):
         name = path.relative_to(specs).as_posix() if specs.is_dir() else path.name
@@ -71,13 +78,20 @@ def read(specs: Path, problems: list[Problem]) -> Specs:
             continue
         exports += [export for document in trees for export in _exports(document, problems)]
         for tree in (op for document in trees for op in _ops(document, problems)):
+            extends = isinstance(tree.content, dict) and "extends" in tree.content
             try:
-                op = model.Op.model_validate(tree.plain())
-                declarations.append(Declaration(op, tree, library))
+                if extends:
+                    extensions.append(extending.declared(tree, library))
+                else:
+                    op = model.Op.model_validate(tree.plain())
+                    declarations.append(Declaration(op, tree, library))
+            except SpecError as error:
+                problems += error.problems
             except ValidationError as error:
-                problems += [_problem(tree, detail) for detail in error.errors()]
+                record = model.Extension if extends else model.Op
+                problems += [_problem(tree, record, detail) for detail in error.errors()]
     library |= {name: d for d in declarations for name in (d.op.name, *d.op.aliases)}
-    return Specs(declarations, exports)
+    return Specs(declarations, exports, extensions)
 
 
 def _source(path: Path, name: str) -> SourceFile:
@@ -134,14 +148,16 @@ def _exports(document: Tree, problems: list[Problem]) -> Iterator[Export]:
 def _inheriting(op: Tree, defaults: Tree) -> Tree:
     # An op's own kernel replaces the default one, of either kind.
     dropped = {"formula", "body"} if op.content.keys() & {"formula", "body"} else set()
+    if "extends" in op.content:
+        dropped |= defaults.content.keys() - model.Extension.model_fields.keys()
     inherited = {key: tree for key, tree in defaults.content.items() if key not in dropped}
     return replace(op, content=inherited | op.content, keys=defaults.keys | op.keys)
 
 
-def _problem(tree: Tree, detail: Mapping[str, Any]) -> Problem:
+def _problem(tree: Tree, record: type[model.Record], detail: Mapping[str, Any]) -> Problem:
     path, kind = detail["loc"], detail["type"]
     if kind == "extra_forbidden":
-        known = _keys_at(path[:-1])
+        known = _keys_at(record, path[:-1])
         ending = suggestion(path[-1], known) or f"; there are {', '.join(known)}"
         return Problem(tree.key(*path), f"unknown key {path[-1]!r}{ending}")
     if kind == "missing" and isinstance(path[-1], str):
@@ -158,8 +174,8 @@ def _problem(tree: Tree, detail: Mapping[str, Any]) -> Problem:
     return Problem(at, detail["msg"].replace("Input should be", "expected"))
 
 
-def _keys_at(path: tuple[str | int, ...]) -> list[str]:
-    record = _record_in(model.Op.model_fields[str(path[0])].annotation) if path else model.Op
+def _keys_at(top: type[model.Record], path: tuple[str | int, ...]) -> list[str]:
+    record = _record_in(top.model_fields[str(path[0])].annotation) if path else top
     return list(record.model_fields)
 
 

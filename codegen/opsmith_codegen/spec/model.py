@@ -18,10 +18,9 @@ from pydantic import (
 
 import opsmith_runtime
 from opsmith_codegen.problems import suggestion
-from opsmith_runtime import dtypes
+from opsmith_runtime import backends, dtypes
 from opsmith_runtime.dispatch.attrs import TYPES
 
-BACKENDS = ("cpu", "gpu")
 ERRORS = tuple(name for name in opsmith_runtime.__all__ if name.endswith("Error"))
 
 
@@ -33,6 +32,13 @@ def _among(what: str, words: Collection[str]) -> AfterValidator:
         return word
 
     return AfterValidator(check)
+
+
+def _backend(name: str) -> str:
+    if name not in backends.BUILT_IN and name not in (known := backends.names()):
+        ending = suggestion(name, known) or f"; there are {', '.join(known)}, and no other plug-in"
+        raise ValueError(f"unknown backend {name!r}{ending}")
+    return name
 
 
 def _listed(words: Collection[str]) -> WithJsonSchema:
@@ -100,7 +106,7 @@ DTypes = Annotated[
     BeforeValidator(_one_or_more, json_schema_input_type=DTypeOrGroup | list[DTypeOrGroup]),
 ]
 AttrType = Annotated[StrictStr, _among("attr type", TYPES), _listed(TYPES)]
-BackendName = Annotated[StrictStr, _among("backend", BACKENDS), _listed(BACKENDS)]
+BackendName = Annotated[StrictStr, AfterValidator(_backend)]
 ErrorName = Annotated[StrictStr, _among("error", ERRORS), _listed(ERRORS)]
 
 
@@ -250,11 +256,8 @@ class Op(Kernel):
     """`floating` takes bools and integers as float64. `none` leaves a body's inputs unconverted."""
     compile: Literal["always", "large"] = "always"
     """With `large`, a formula runs as NumPy calls on small arrays, and waits for no compile."""
-    backends: Annotated[
-        Mapping[BackendName, Kernel],
-        Field(json_schema_extra={"propertyNames": {"enum": [*BACKENDS]}}),
-    ] = {}
-    """Each backend's overrides."""
+    backends: Mapping[BackendName, Kernel] = {}
+    """Overrides for `cpu`, for `gpu`, or for a plug-in's backend."""
     backward: Annotated[
         Mapping[str, Code] | Literal[False] | None,
         BeforeValidator(_as_backward, json_schema_input_type=dict[str, Code] | Literal["none"]),
@@ -268,3 +271,12 @@ class Op(Kernel):
     """Calls with their results. They become tests and documentation."""
     bench: tuple[Mapping[str, Any], ...] = ()
     """Calls for `opsmith bench`: each input's shape and each attr's value, with `n` for a size."""
+
+
+class Extension(Kernel):
+    """Kernels for an op of another package."""
+
+    extends: StrictStr
+    """The op, as `package.op`. The package must be installed."""
+    backends: Annotated[Mapping[BackendName, Kernel], Field(min_length=1)]
+    """The backends that get a kernel, with their overrides."""

@@ -6,54 +6,82 @@ from typing import Any
 
 import numpy as np
 
-from opsmith_runtime import loading
+from opsmith_runtime import entry_points, loading
 from opsmith_runtime.backends.protocol import Backend
 from opsmith_runtime.errors import DeviceError
 from opsmith_runtime.strings import StringArray
 
-# A backend's module, whose `load()` makes it, and the library that its arrays come from.
-_SOURCES = {
-    "cpu": ("opsmith_runtime.backends.cpu.backend", "numpy"),
-    "gpu": ("opsmith_runtime.backends.gpu.backend", "cupy"),
-}
+# What a plug-in gives as entry points: the function that makes a backend, and its arrays' library.
+BUILT_IN = {name: f"{__name__}.{name}.backend:load" for name in ("cpu", "gpu")}
+LIBRARIES = {"numpy": "cpu", "cupy": "gpu"}
 
 _loaded: dict[str, Backend] = {}
 
 
 def names() -> list[str]:
-    return sorted({*_SOURCES, *_loaded})
+    """The built-in backends, and then those of installed plug-ins."""
+    others = {*_loaded, *(name for name, _ in entry_points.installed("backends"))}
+    return [*BUILT_IN, *sorted(others - BUILT_IN.keys())]
 
 
 def check_name(name: Any) -> str:
-    if not isinstance(name, str) or (name not in _SOURCES and name not in _loaded):
+    if not isinstance(name, str) or not (name in BUILT_IN or name in _loaded or name in names()):
         raise DeviceError(f"unknown device {name!r}; there are {names()}")
     return name
 
 
+def named(name: str) -> Backend:
+    if check_name(name) not in _loaded:
+        with loading.lock:
+            if name not in _loaded:
+                _loaded[name] = _load(name)
+    return _loaded[name]
+
+
+def _load(name: str) -> Backend:
+    sources = [BUILT_IN[name]] if name in BUILT_IN else []
+    sources = sources or [value for key, value in entry_points.installed("backends") if key == name]
+    if len(sources) > 1:
+        raise DeviceError(f"several plug-ins offer the device {name!r}: {', '.join(sources)}")
+    module, _, function = sources[0].partition(":")
+    try:
+        backend = getattr(loading.load(module), function)()
+    except DeviceError:
+        raise
+    except Exception as error:
+        raise DeviceError(f"the {name} backend did not load from {module}: {error!r}") from error
+    if not isinstance(backend, Backend) or backend.name != name:
+        raise DeviceError(f"{sources[0]} gave {backend!r}, not a Backend named {name!r}")
+    return backend
+
+
+def register(backend: Backend) -> None:
+    """Add a backend that has no entry point."""
+    _loaded[backend.name] = backend
+
+
+def _of_library(value: Any) -> Backend | None:
+    """The backend for the library from which a value's type, or one of its bases, comes."""
+    for kind in type(value).__mro__:
+        library = kind.__module__.partition(".")[0]
+        if library in sys.stdlib_module_names:
+            continue
+        if name := LIBRARIES.get(library) or dict(entry_points.installed("arrays")).get(library):
+            return named(name)
+    return None
+
+
 def device(value: Any) -> tuple[Backend, Hashable]:
-    """The backend and its device for a name, or for the `device` of an array."""
-    for name, (_, library) in _SOURCES.items():
-        if type(value).__module__.partition(".")[0] == library and not isinstance(value, str):
-            number = named(name).device_number(value)
-            if number is not None:
-                return named(name), number
+    """The backend and its device for a name, or for a library's own object for a device."""
+    backend = None if isinstance(value, str) else _of_library(value)
+    if backend and (number := backend.device_number(value)) is not None:
+        return backend, number
     return named(value), None
 
 
 def name_of_device(value: Any) -> str:
     """As `device`, but a name needs no device behind it."""
     return check_name(value) if isinstance(value, str) else device(value)[0].name
-
-
-def named(name: str) -> Backend:
-    if check_name(name) not in _loaded:
-        with loading.lock:
-            _loaded.setdefault(name, loading.load(_SOURCES[name][0]).load())
-    return _loaded[name]
-
-
-def register(backend: Backend) -> None:
-    _loaded[backend.name] = backend
 
 
 def owner(value: Any) -> Backend | None:
@@ -64,10 +92,8 @@ def owner(value: Any) -> Backend | None:
     for backend in list(_loaded.values()):
         if isinstance(value, backend.array_type):
             return backend
-    for name, (_, library) in _SOURCES.items():
-        if isinstance(value, getattr(sys.modules.get(library), "ndarray", ())):
-            return named(name)
-    return None
+    found = _of_library(value) if hasattr(value, "strides") else None
+    return found if found and found.holds(value) else None
 
 
 def moved(array: Any, backend: Backend, number: Hashable) -> Any:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from opsmith_runtime import dtypes
 from opsmith_runtime.backends.protocol import Nested
 from opsmith_runtime.formula import c_nests
+from opsmith_runtime.formula.c_nests import Cut
 from opsmith_runtime.formula.c_source import Dialect
 from opsmith_runtime.formula.graph import Index, Program
 from opsmith_runtime.formula.lowering import lower
@@ -17,19 +18,25 @@ class Form(NamedTuple):
     order: tuple[Index, ...]
     indices: tuple[Index, ...]
     ranks: tuple[int | None, ...]
-    cuts: tuple[tuple[Index, Index], ...]
+    cuts: tuple[tuple[Index, Cut], ...]
     counter: str
 
 
-def plan(job: Nested) -> tuple[Form, int, list[int]]:
-    """The form, the number of threads, and the int64 words that the kernel reads."""
+def plan(job: Nested, *, in_step: bool = True) -> tuple[Form, int, list[int]]:
+    """The form, the number of threads, and the int64 words that the kernel reads.
+
+    `in_step` says that neighbouring threads run together, and so should read neighbours.
+    """
     program, extents, first = job.program, job.extents, len(job.program.inputs)
     reductions = [node for node in program.nodes() if node.reduces and node.value.segment]
     cuts = tuple(
-        (max(node.bound, key=extents.__getitem__), node.value.segment) for node in reductions
+        (max(node.bound, key=extents.__getitem__), Cut(node.value.segment, in_step))
+        for node in reductions
     )
     strides = job.layouts[first].along((program.subscripts or [()])[0], job.parallel) or ()
-    speeds = dict(zip(job.parallel, map(abs, strides), strict=True)) | {s: 0 for _, s in cuts}
+    speeds = dict(zip(job.parallel, map(abs, strides), strict=True)) | {
+        c.segment: 0 for _, c in cuts
+    }
     order = tuple(sorted(job.parallel, key=lambda index: (extents[index] == 1, speeds[index])))
     ranks = tuple(None if strides is None else len(shape) for shape, strides in job.layouts)
     threads = math.prod(map(extents.__getitem__, order))

@@ -10,6 +10,7 @@ import numpy as np
 from opsmith_runtime.errors import DeviceError, ShapeError
 from opsmith_runtime.formula.graph import Index, Program
 from opsmith_runtime.formula.layouts import Layout
+from opsmith_runtime.formula.lowering import is_complex
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.quiet import quiet
 from opsmith_runtime.strides import Dimension
@@ -77,13 +78,19 @@ class Nested(NamedTuple):
 
 
 class Backend(ABC):
-    """A kind of device. Its arrays have NumPy's `shape`, `dtype`, `strides` and `flags`."""
+    """A kind of device. Its arrays have NumPy's `shape`, `ndim`, `size`, `dtype`, `strides` and
+    `flags.c_contiguous`, and for the generated tests `.T` and slices. `xp` is what its bodies get.
+    """
 
     name: str
     array_type: Any
     xp: ModuleType
     # Up to this many elements, a formula with `compile: large` runs in its plain form.
     small_size = -1
+    # Whether it has `prepare_rows`. If not, reductions come as nests.
+    has_rows = False
+    # Whether `from_host` takes strings.
+    has_strings = False
 
     def holds(self, value: Any) -> bool:
         """Whether it is one of this backend's arrays: an `array_type`, or strings made of such."""
@@ -115,7 +122,11 @@ class Backend(ABC):
 
     @abstractmethod
     def address(self, array: Array) -> int:
-        """Where the element at index 0 lies."""
+        """Where the element at index 0 lies, in bytes. Any int serves, if buffers stay apart."""
+
+    def runs(self, program: Program, device: Hashable) -> bool:
+        """Whether it can run a formula. If not, the call falls back to the CPU."""
+        return not is_complex(program)
 
     def pack(self, program: Program, values: Sequence[np.generic]) -> Any:
         """The values of a program's params, in the form in which its launches take them."""
@@ -130,11 +141,11 @@ class Backend(ABC):
 
     def prepare_rows(self, job: Rowwise) -> Function:
         """As `prepare`."""
-        raise DeviceError(f"the {self.name} backend cannot run a formula that reduces")
+        raise NotImplementedError
 
     def prepare_nest(self, job: Nested) -> Function:
         """As `prepare`."""
-        raise DeviceError(f"the {self.name} backend cannot run a formula with computed subscripts")
+        raise DeviceError(f"the {self.name} backend cannot run an indexed formula")
 
     def prepare_sort(self, keys: int, bins: int) -> Function:
         """A function of None and three dense int64 arrays, for a `Grouping`: from its keys, it
@@ -163,8 +174,18 @@ class Backend(ABC):
         """
         return miss
 
+    def span(self, array: Array) -> tuple[int, int]:
+        """The addresses between which an array that is not empty lies."""
+        reaches = [step * (size - 1) for step, size in zip(array.strides, array.shape, strict=True)]
+        first = self.address(array)
+        low, high = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
+        return first + low, first + high + array.dtype.itemsize
+
     def may_overlap(self, a: Array, b: Array) -> bool:
-        return bool(self.xp.may_share_memory(a, b))
+        if not (a.size and b.size):
+            return False
+        (a_start, a_end), (b_start, b_end) = self.span(a), self.span(b)
+        return a_start < b_end and b_start < a_end
 
     def copy(self, array: Array, dtype: np.dtype[Any]) -> Array:
         """A new C-contiguous array."""

@@ -126,36 +126,28 @@ def check_writable(backend: Backend, outs: Sequence[Any]) -> None:
         raise AttrError("two arrays of out overlap")
     # In order of address, an array can overlap only those that start before it ends.
     outs = [out for out in outs if isinstance(out, backend.array_type) and out.size]
-    spans = sorted(((*span(backend, out), out) for out in outs), key=lambda s: s[0])
-    for index, (_, end, out) in enumerate(spans):
+    spans = sorted(((*backend.span(out), out) for out in outs), key=lambda s: s[0])
+    for index, (origin, end, out) in enumerate(spans):
         for position in range(index + 1, len(spans)):
             start, _, other = spans[position]
             if start >= end:
                 break
-            if np.shares_memory(_outline(backend, out), _outline(backend, other)):
+            if np.shares_memory(_outline(backend, out, origin), _outline(backend, other, origin)):
                 raise AttrError("two arrays of out overlap")
 
 
-def _outline(backend: Backend, array: Any) -> np.ndarray[Any, Any]:
+def _outline(backend: Backend, array: Any, origin: int) -> np.ndarray[Any, Any]:
     """A host array with the addresses of one on any device. Its elements must never be read."""
     if isinstance(array, np.ndarray):
         return array
     interface = {
         "version": 3,
-        "data": (backend.address(array), True),
+        "data": (backend.address(array) - origin + 64, True),
         "shape": array.shape,
         "strides": array.strides,
         "typestr": f"|V{array.dtype.itemsize}",
     }
     return np.asarray(SimpleNamespace(__array_interface__=interface))
-
-
-def span(backend: Backend, array: Any) -> tuple[int, int]:
-    """The addresses between which an array that is not empty lies."""
-    reaches = [stride * (size - 1) for stride, size in zip(array.strides, array.shape, strict=True)]
-    first = backend.address(array)
-    low, high = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
-    return first + low, first + high + array.dtype.itemsize
 
 
 def copying(schema: Schema, backend: Backend, plan: Function) -> Function:
@@ -182,7 +174,9 @@ def copying(schema: Schema, backend: Backend, plan: Function) -> Function:
         outs, results = list(per_output(schema, out)), inference.per_output(schema, result, "")
         check(outs, results)
         # Writing one view of an input must not change another that is still to be written.
-        write(outs, nested(lambda view: view.copy(), results) if views else results)
+        write(
+            outs, nested(lambda view: backend.copy(view, view.dtype), results) if views else results
+        )
         return restored(result, out)
 
     return run

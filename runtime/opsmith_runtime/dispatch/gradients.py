@@ -92,13 +92,17 @@ class Gradient:
             return lambda result, *arrays: _gathered(call, {})
         # A formula's gradient compiles for any device, and also stands for a body beside it.
         kernels = [k for k in schema.kernels if k.is_formula] or fitting
-        kernel = max(kernels, key=lambda k: (k in fitting, k.backend == place.backend.name))
+        if not kernels:
+            raise GradientError(f"there is no gradient for dtype {call.dtype}")
+        name, plan = place.backend.name, None
+        kernel = max(kernels, key=lambda k: (k in fitting, k.backend == name))
         if kernel.is_formula:
-            plan = _formula_plan(call, kernel, place.backend, arrays[count:])
-        elif kernel.backend == place.backend.name:
+            plan = _formula_plan(call, kernel, place, arrays[count:])
+        elif kernel.backend == name:
             plan = _body_plan(call, kernel, place.backend, outputs)
-        else:
-            plan = self._through_the_host(place.backend, attrs)
+        elif name == "cpu" or all(k.backend != "cpu" for k in fitting):
+            raise GradientError(f"there is no gradient for dtype {call.dtype} on {name}")
+        plan = plan or self._through_the_host(place.backend, attrs)
         size = sum(getattr(value, "nbytes", 0) for _, value in given.each(schema, call.inputs))
         return place.backend.scope(plan, place.device, size)
 
@@ -107,6 +111,7 @@ class Gradient:
             return array if given.is_scalar(array) else backend.to_host(array)
 
         def run(result: Any, *arrays: Any) -> Any:
+            self._op.warn_of_fallback(backend.name, f"the gradient of {self._schema.name}")
             *moved, on_host = destinations.nested(to_host, [*arrays, result])
             return tuple(
                 destinations.nested(backend.from_host, self._keyed(*moved, *attrs, on_host))
@@ -149,8 +154,11 @@ def _gathered(call: Checked, gradients: dict[int, Any]) -> tuple[Any, ...]:
     )
 
 
-def _formula_plan(call: Checked, kernel: Kernel, backend: Backend, seeds: list[Any]) -> Function:
-    count, formula = len(call.inputs), inference.formula_of(kernel)
+def _formula_plan(
+    call: Checked, kernel: Kernel, place: given.Place, seeds: list[Any]
+) -> Function | None:
+    """None if the device cannot run it."""
+    count, formula, backend = len(call.inputs), inference.formula_of(kernel), place.backend
     stored = tuple(None if seed is None else given.dtype_of(seed) for seed in seeds)
     try:
         sizes = inference.extents(call).sizes
@@ -158,6 +166,8 @@ def _formula_plan(call: Checked, kernel: Kernel, backend: Backend, seeds: list[A
         program = differentiate(formula, inference.variant(call, indexed=True), stored, longest)
     except FormulaError as error:
         raise DTypeError(f"line {error.line} of the backward formula: {error}") from None
+    if not backend.runs(program, place.device):
+        return None
     operands = formulas.operands_of(call, backend)
     positions = [
         o.position for o, d in zip(operands, program.inputs, strict=False) if KIND[d] == "f"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from opsmith_runtime import dtypes, loading, rules, signatures
+from opsmith_runtime import dtypes, extensions, loading, rules, signatures
 from opsmith_runtime.dispatch import attrs as attr_types
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.errors import AttrError, DTypeError, KernelError, ShapeError
@@ -32,8 +32,8 @@ class Checked(NamedTuple):
 def check(schema: Schema, inputs: Sequence[Any], attrs: Sequence[Any]) -> Checked:
     """`inputs` are arrays, scalars or metas."""
     dtype = given.common_dtype(schema, inputs)
-    if dtype is not None and not any(dtype in kernel.dtypes for kernel in schema.kernels):
-        raise no_kernel(schema, dtype)
+    if dtype is not None:
+        check_registered(schema, dtype)
     ranks = [len(given.shape_of(value)) for _, value in given.each(schema, inputs)]
     rank = max(ranks, default=0)
     values = {
@@ -60,8 +60,16 @@ def _room(ranks: list[int]) -> int:
     return min((max(ranks) - rank for rank in ranks if rank < max(ranks)), default=0)
 
 
+def check_registered(schema: Schema, dtype: str) -> None:
+    if not any(dtype in kernel.dtypes for kernel in schema.kernels) and not any(
+        dtype in kernel.dtypes for kernel in extensions.all_kernels(schema)
+    ):
+        raise no_kernel(schema, dtype)
+
+
 def no_kernel(schema: Schema, dtype: str) -> DTypeError:
-    registered = "; ".join(f"{k.backend}: {', '.join(k.dtypes)}" for k in schema.kernels)
+    kernels = extensions.all_kernels(schema)
+    registered = "; ".join(f"{k.backend}: {', '.join(k.dtypes)}" for k in kernels)
     return DTypeError(f"no kernel for dtype {dtype}. Registered are {registered}")
 
 

@@ -116,6 +116,8 @@ class _Staged:
 
     def _answer(self, question: Question) -> bool:
         shape = self._extents.shape(question.rows)
+        if question.kind == "rows":
+            return self._backend.has_rows
         if question.kind == "store":
             return math.prod(shape) <= max(_SMALL_TEMPORARY, self._largest)
         if question.kind == "nest":

@@ -8,16 +8,16 @@ from collections.abc import Hashable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from opsmith_runtime import backends, dtypes, loading
-from opsmith_runtime.backends.protocol import Function
-from opsmith_runtime.dispatch import bodies, destinations, formulas, inference, keys
+from opsmith_runtime import backends, extensions, loading
+from opsmith_runtime.backends.protocol import Backend, Function
+from opsmith_runtime.dispatch import bodies, destinations, formulas, inference, keys, selection
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.inference import Checked
 from opsmith_runtime.dispatch.inputs import Place
 from opsmith_runtime.dispatch.params import Params, late_attrs
 from opsmith_runtime.dispatch.plans import Plans
 from opsmith_runtime.dispatch.shortcuts import Shortcuts
-from opsmith_runtime.errors import DeviceError, FallbackWarning, KernelError, OpError, ShapeError
+from opsmith_runtime.errors import FallbackWarning, KernelError, OpError, ShapeError
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import Kernel, Schema
 
@@ -48,7 +48,8 @@ class Op:
             ]
             call = inference.check(schema, inputs, arguments[count:])
             metas = inference.outputs(call)
-            _select(call, metas, [kernel.backend for kernel in schema.kernels])
+            if dtype := selection.dtype_of(call, metas):
+                inference.check_registered(schema, dtype)
             return self._gather(metas)
         except OpError as error:
             error.blame(schema.name)
@@ -79,13 +80,15 @@ class Op:
         """A plan, and the outputs that it gives."""
         schema = self.schema
         call = inference.check(schema, inputs, attrs)
-        place = _place(call, attrs, out)
+        place = selection.place(call, attrs, out)
         backend = place.backend
-        if _source(call) not in (None, place):
+        if selection.source(call) not in (None, place):
             return self._moving(place, attrs), []
         call.attrs.update({a.name: backend.name for a in schema.attrs if "device" in a.types})
         metas = inference.outputs(call)
-        kernel = _select(call, metas, [backend.name, "cpu"])
+        kernel = selection.kernel(call, metas, place)
+        if schema.package and backend.name != "cpu":
+            extensions.watchers.add(self._plans.clear)
         if out is not None:
             destinations.check(destinations.per_output(schema, out), metas)
         sizes = [sum(map(_bytes, destinations.arrays(meta))) for meta in metas]
@@ -104,13 +107,22 @@ class Op:
                 plan = self._params_for(call, sharing, made.pack).plan(made.run)
             self._shortcuts.add(backend, made, params, [*inputs, *attrs])
         else:
-            if kernel.backend == backend.name:
-                plan = bodies.plan(call, kernel, backend, metas, self._gather)
-            else:
-                plan = self._fallback(call, place)
+            is_here = kernel.backend == backend.name
+            plan = (
+                self._body(call, kernel, backend, metas) if is_here else self._fallback(call, place)
+            )
             if out is not None:
                 plan = destinations.copying(schema, backend, plan)
         return backend.scope(plan, place.device, output_bytes), metas
+
+    def _body(self, call: Checked, kernel: Kernel, backend: Backend, metas: list[Any]) -> Function:
+        def planned(attrs: dict[str, Any]) -> Function:
+            return bodies.plan(call._replace(attrs=attrs), kernel, backend, metas, self._gather)
+
+        # Only a body that extends a formula meets late attrs.
+        if self._late:
+            return Params(self._late, call.attrs, planned).plan(operator.call)
+        return planned(call.attrs)
 
     def _params_for(self, call: Checked, sharing: Hashable, pack: Function) -> Params:
         """An elementwise program's params are the same for all shapes, so its plans share them.
@@ -138,6 +150,12 @@ class Op:
 
         return run
 
+    def warn_of_fallback(self, backend: str, what: str) -> None:
+        if backend not in self._fallen_back:
+            message = f"{what} has no {backend} kernel for this dtype, and runs on the CPU"
+            warnings.warn(message, FallbackWarning, stacklevel=_caller_level())
+            self._fallen_back.add(backend)
+
     def _fallback(self, call: Checked, place: Place) -> Function:
         schema, backend = self.schema, place.backend
         attrs = {a.name: "cpu" if "device" in a.types else call.attrs[a.name] for a in schema.attrs}
@@ -147,10 +165,7 @@ class Op:
             return value if given.is_scalar(value) else backend.to_host(value)
 
         def run(out: None, *arguments: Any) -> Any:
-            if backend.name not in self._fallen_back:
-                message = f"{schema.name} has no {backend.name} kernel for this dtype, and runs on"
-                warnings.warn(f"{message} the CPU", FallbackWarning, stacklevel=_caller_level())
-                self._fallen_back.add(backend.name)
+            self.warn_of_fallback(backend.name, schema.name)
             inputs = given.mapped(schema, arguments[:count], to_host)
             values = attrs | dict(zip(late, arguments[count:], strict=True))
             result = self._keyed(*inputs, *values.values(), None)
@@ -161,49 +176,6 @@ class Op:
 
 def _as_meta(name: str, value: Any) -> Any:
     return value if isinstance(value, Meta) else given.as_array(name, value)
-
-
-def _source(call: Checked) -> Place | None:
-    return given.place_of([(spec.name, v) for spec, v in given.each(call.schema, call.inputs)])
-
-
-def _place(call: Checked, attrs: Sequence[Any], out: Any) -> Place:
-    """Where a call runs: by its `device`, else by its arrays, else by its attrs' arrays."""
-    schema = call.schema
-    pairs = zip(schema.attrs, attrs, strict=True)
-    device = next((value for spec, value in pairs if "device" in spec.types), None)
-    inputs = [(spec.name, value) for spec, value in given.each(schema, call.inputs)]
-    outs = [("out", array) for array in destinations.arrays(out)]
-    place = given.place_of(inputs + outs if device is None else outs)
-    if device is not None:
-        name = backends.name_of_device(device)
-        if place and place.backend.name != name:
-            raise DeviceError(f"device is {name!r}, but out is on {place}")
-        wanted = Place(*backends.device(device))
-        found = [p for p in (place, _source(call)) if p and p.backend is wanted.backend]
-        return found[0] if found and wanted.device is None else wanted
-    if place or schema.inputs:
-        return place or Place(backends.named("cpu"))
-    elsewhere = [
-        (spec.name, array)
-        for spec, value in zip(schema.attrs, attrs, strict=True)
-        for array in destinations.arrays(value)
-        if backends.owner(array) is not backends.named("cpu")
-    ]
-    return given.place_of(elsewhere) or Place(backends.named("cpu"))
-
-
-def _select(call: Checked, metas: list[Any], backend_names: Sequence[str]) -> Kernel:
-    """The kernel of the first backend that has one, for the inputs' layout if there is a choice."""
-    schema = call.schema
-    dtype = call.dtype or next((dtypes.name_of(m.dtype) for m in destinations.arrays(metas)), None)
-    flags = [getattr(value, "flags", None) for _, value in given.each(schema, call.inputs)]
-    layout = "contiguous" if all(each is None or each.c_contiguous for each in flags) else "any"
-    for name in backend_names:
-        fitting = [k for k in schema.kernels if k.backend == name and dtype in (None, *k.dtypes)]
-        if fitting:
-            return max(fitting, key=lambda kernel: kernel.layout == layout)
-    raise inference.no_kernel(schema, str(dtype))
 
 
 def _bytes(meta: Meta) -> int:

@@ -19,12 +19,15 @@ class Plans:
         self._weight = 0
         self.get = self._plans.get
 
+    def clear(self) -> None:
+        self._plans.clear()
+        self._weight = 0
+
     def keep(self, key: Hashable, plan: Function, known: Any) -> None:
         """`known` has, in nested lists, the arrays and metas that the plan and its key describe."""
         weight = _PLAN_WEIGHT + sum(1 for _ in arrays(known))
         if self._weight + weight > _BUDGET:
-            self._plans.clear()
-            self._weight = 0
+            self.clear()
         self._weight += weight
         self._plans[_without_text(key)] = plan
 

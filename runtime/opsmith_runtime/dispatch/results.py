@@ -112,7 +112,7 @@ class Held:
         backend = self.backend
         if len(self._arrays) < _FEW or not isinstance(array, backend.array_type):
             return any(backend.may_overlap(array, each) for each in self._arrays)
-        (start, end), (starts, reaches) = destinations.span(backend, array), self._spans
+        (start, end), (starts, reaches) = backend.span(array), self._spans
         before = bisect_left(starts, end)
         return bool(array.size and before and reaches[before - 1] > start)
 
@@ -120,12 +120,13 @@ class Held:
     def _spans(self) -> tuple[list[int], list[int]]:
         """Where each array starts, in order, and the furthest that it or one before it reaches."""
         plain = [a for a in self._arrays if isinstance(a, self.backend.array_type) and a.size]
-        spans = sorted(destinations.span(self.backend, array) for array in plain)
+        spans = sorted(map(self.backend.span, plain))
         return [start for start, _ in spans], list(accumulate((end for _, end in spans), max))
 
 
 def _owner(array: Any) -> int:
-    return id(array if array.base is None else array.base)
+    base = getattr(array, "base", None)
+    return id(array if base is None else base)
 
 
 def as_result(backend: Backend, source: str, value: Any) -> Any:

@@ -6,6 +6,7 @@ whose dimension `d` has the stride `sk_d` and the size `dk_d`, or else it is the
 """
 
 from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
 from opsmith_runtime.formula import c_source, loops
 from opsmith_runtime.formula.c_source import Dialect
@@ -27,13 +28,17 @@ def functions(program: Program, dialect: Dialect) -> str:
     return c_source.support(program.nodes(), dialect) + "\n".join(steps)
 
 
-def statements(
-    program: Program, by_value: Collection[int], cuts: Mapping[Index, Index], dialect: Dialect
-) -> list[str]:
-    """The outputs' indices must be set. `cuts` has the segments' index for each that is cut up.
+class Cut(NamedTuple):
+    """The index of a reduction's segments. If they `interleave`, neighbours read neighbours."""
 
-    A segment takes every so-manieth term, so that neighbouring segments read neighbouring ones.
-    """
+    segment: Index
+    interleave: bool
+
+
+def statements(
+    program: Program, by_value: Collection[int], cuts: Mapping[Index, Cut], dialect: Dialect
+) -> list[str]:
+    """The outputs' indices must be set. `cuts` has each index that is shared among segments."""
     writer = _Writer(program, by_value, cuts, dialect)
     lines = writer.lines(program.outputs, set())
     outputs = zip(program.outputs, program.subscripts or (), strict=True)
@@ -62,7 +67,7 @@ class _Writer:
         self,
         program: Program,
         by_value: Collection[int],
-        cuts: Mapping[Index, Index],
+        cuts: Mapping[Index, Cut],
         dialect: Dialect,
     ) -> None:
         self._by_value, self._cuts, self._dialect = by_value, cuts, dialect
@@ -147,8 +152,13 @@ class _Writer:
         else:
             body += [f"{node.op}_{node.dtype}({name}, {term}, &{name});"]
         for index in reversed(node.bound):
-            at, segment = f"i{index[1]}", self._cuts.get(index)
-            start, step = (f"i{segment[1]}", f"n{segment[1]}") if segment else ("0", "1")
-            head = f"for ({types['int64']} {at} = {start}; {at} < n{index[1]}; {at} += {step}) {{"
+            at, start, stop, step = f"i{index[1]}", "0", f"n{index[1]}", "1"
+            if cut := self._cuts.get(index):
+                number, count = f"i{cut.segment[1]}", f"n{cut.segment[1]}"
+                if cut.interleave:
+                    start, step = number, count
+                else:
+                    start, stop = (f"{stop} * ({number} + {end}) / {count}" for end in (0, 1))
+            head = f"for ({types['int64']} {at} = {start}; {at} < {stop}; {at} += {step}) {{"
             body = [head, *_indented(body), "}"]
         return [*before, *(body if node.bound else ["{", *_indented(body), "}"]), *after]

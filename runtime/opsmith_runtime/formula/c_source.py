@@ -1,4 +1,4 @@
-"""A program, lowered for `c`, as statements or as a function in the C that CUDA and OpenCL share.
+"""A program, lowered for `c`, as statements or as a function in the C of CUDA and its like.
 
 No integer operation here is undefined: arithmetic wraps in an unsigned type, and the primitives'
 definitions guard division, shifts and conversions from floats.

@@ -67,7 +67,7 @@ class Sorting(NamedTuple):
     arrays: list[int]
 
 
-Kind: TypeAlias = Literal["segment", "group", "store", "nest"]
+Kind: TypeAlias = Literal["segment", "group", "store", "nest", "rows"]
 
 
 class Question(NamedTuple):
@@ -76,6 +76,7 @@ class Question(NamedTuple):
     "segment" asks if its rows are too few to keep the device busy, and must be cut up. "group" asks
     if it can also sum columns. "store" asks if there is room for a temporary with a value for each
     row. "nest" asks if a nest is better for rows that share their operands, as in a matrix product.
+    "rows" asks if the backend has such stages at all.
     The answer must not depend on the number of threads.
     """
 
@@ -245,6 +246,8 @@ class Schedule:
         # A reduction in segments was cut up either as a nest or as rows, and stays so.
         if not node.reduces or node.value.segment:
             return node.op in ("fetch", "loop") or node in self._nested
+        if not self._ask("rows", _Form(frozenset(), frozenset())):
+            return True
         loads = [n for n in self._walk(node.args, lambda n: True) if n.op == "load"]
         loads = [n for n in loads if not n.indices.isdisjoint(node.bound)]
         is_product = len(loads) > 1 and not any(node.indices <= n.indices for n in loads)
@@ -279,6 +282,10 @@ class Schedule:
                 self._store([partial])
                 self._finish_later(node, self._current(partial), segment)
                 self._store([self._current(node)])
+        # What is left may be elementwise.
+        plain = [t for t in targets if not self._reductions([t]) and not self._stays_formless(t)]
+        self._schedule_rows(plain)
+        targets = [target for target in targets if target not in plain]
         for at in range(0, len(targets), MAX_OPERANDS // 3):
             some = targets[at : at + MAX_OPERANDS // 3]
             writes = [(target.access.array or 0, target.access.subscripts) for target in some]

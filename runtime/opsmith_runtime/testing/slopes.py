@@ -1,5 +1,6 @@
 """Checks a gradient against finite differences of the op's own value, taken in float64."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ from opsmith_runtime import backends, dtypes
 from opsmith_runtime.backends.protocol import Backend
 from opsmith_runtime.dispatch import destinations, inference
 from opsmith_runtime.dispatch import inputs as given
-from opsmith_runtime.errors import KernelError
+from opsmith_runtime.errors import FallbackWarning, KernelError
 from opsmith_runtime.schema import Input, KernelKey, Schema
 from opsmith_runtime.testing.calls import Call, bound, with_device
 from opsmith_runtime.testing.comparing import widened
@@ -75,7 +76,8 @@ def _pulled_back(
         return None if seeds[-1] is None else backend.from_host(drawn)
 
     outputs = inference.per_output(op.schema, result, op.schema.name)
-    gradients = pullback(*destinations.nested(seed, outputs))
+    with warnings.catch_warnings(action="ignore", category=FallbackWarning):
+        gradients = pullback(*destinations.nested(seed, outputs))
     return seeds, destinations.nested(backend.to_host, gradients)
 
 

@@ -17,7 +17,8 @@ from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dtypes import KIND
 from opsmith_runtime.errors import DeviceError, DTypeError
 from opsmith_runtime.meta import Meta
-from opsmith_runtime.schema import KernelKey
+from opsmith_runtime.registry import Registry
+from opsmith_runtime.schema import KernelKey, Schema
 from opsmith_runtime.testing import calls, slopes
 from opsmith_runtime.testing.calls import Call
 from opsmith_runtime.testing.comparing import assert_close, written_precision
@@ -40,16 +41,15 @@ class Suite:
     ) -> None:
         self.op = Subject(package, name, examples, reference)
         self.schema = self.op.schema
-        keys = [
-            _case(key.backend, f"{key.backend}-{key.dtype}", key)
-            for key in self.schema.kernel_keys()
-        ]
+        self._keys = Registry(package).kernels(name)
+        keys = [_case(key.backend, f"{key.backend}-{key.dtype}", key) for key in self._keys]
         self.each_kernel = pytest.mark.parametrize("key", keys)
         floating = [case for case in keys if case.values[0].dtype in dtypes.FLOATING]
         self.each_floating_kernel = pytest.mark.parametrize("key", floating)
         pairs = [
             _case(backend, f"{backend}-{index}", backend, example)
-            for backend in dict.fromkeys(kernel.backend for kernel in self.schema.kernels)
+            for backend in backends.names()
+            if any(key.backend in (backend, "cpu") for key in self._keys)
             for index, example in enumerate(examples)
         ]
         self.each_example = pytest.mark.parametrize(("backend", "example"), pairs)
@@ -59,6 +59,7 @@ class Suite:
         backend, schema = _backend(name), self.schema
         if example.raises:
             natural = calls.from_example(schema, example)
+            _skip_strings(backend, schema, natural)
             dtype = None if example.raises == "DTypeError" else self._dtype_for(natural, name)
             with pytest.raises(getattr(opsmith_runtime, example.raises)), _falling_back():
                 self.op.run(backend, calls.from_example(schema, example, dtype))
@@ -71,10 +72,11 @@ class Suite:
         ]
         for dtype in self._example_dtypes(example, expected, name):
             call = calls.from_example(schema, example, dtype)
+            _skip_strings(backend, schema, call)
             with _falling_back():
                 results = self.op.results(backend, call)
             assert len(results) == len(expected), f"{call} gives {len(results)} arrays"
-            if schema.compile == "large" and dtype in (None, *schema.kernels[0].dtypes):
+            if _has_two_forms(schema, backend) and dtype in (None, *schema.kernels[0].dtypes):
                 results += self.op.compiled(backend, call)
             for result, value in zip(results, itertools.cycle(expected), strict=False):
                 array = as_array(value)
@@ -93,7 +95,7 @@ class Suite:
                     continue
                 raise
             assert len(results) == len(expected), f"{call} gives {len(results)} arrays"
-            if self.schema.compile == "large":
+            if _has_two_forms(self.schema, backend):
                 results, expected = results + self.op.compiled(backend, call), expected * 2
             for result, array in zip(results, expected, strict=True):
                 if self.schema.rule is None:  # A reference need not use every input, or axis.
@@ -160,7 +162,7 @@ class Suite:
 
     def check_refusals(self) -> None:
         schema, cpu = self.schema, backends.named("cpu")
-        registered = {key.dtype for key in schema.kernel_keys()}
+        registered = {key.dtype for key in self._keys}
         if schema.promote == "floating":
             registered |= {"bool", *dtypes.GROUPS["integer"]}
         call = next(calls.drawn(schema, self.op.examples, schema.kernels[0].dtypes[-1]), None)
@@ -184,7 +186,7 @@ class Suite:
         natural = given.common_dtype(self.schema._replace(promote=None), call.inputs)
         if natural is None or (self.schema.promote == "floating" and KIND[natural] in "biu"):
             return None
-        keys = self.schema.kernel_keys()
+        keys = self._keys
         here = calls.nearest(natural, [key.dtype for key in keys if key.backend == backend])
         return here or calls.nearest(natural, [key.dtype for key in keys])
 
@@ -199,7 +201,7 @@ class Suite:
         arrays = [array for spec, array in given.each(schema, natural.inputs) if not spec.dtypes]
         others = [
             key.dtype
-            for key in schema.kernel_keys()
+            for key in self._keys
             if key.backend == backend
             and key.dtype in _ROOMY
             and KIND[key.dtype] == KIND[first]
@@ -218,6 +220,17 @@ def _backend(name: str) -> Backend:
         return backends.named(name)
     except DeviceError as error:
         pytest.skip(str(error))
+
+
+def _has_two_forms(schema: Schema, backend: Backend) -> bool:
+    return schema.compile == "large" and backend.small_size >= 0
+
+
+def _skip_strings(backend: Backend, schema: Schema, call: Call) -> None:
+    is_about_strings = all(kernel.dtypes == ("string",) for kernel in schema.kernels)
+    is_about_strings |= any(array.dtype.kind == "T" for array in destinations.arrays(call.inputs))
+    if is_about_strings and not backend.has_strings:
+        pytest.skip(f"{backend.name} has no strings")
 
 
 def _falling_back() -> Any:

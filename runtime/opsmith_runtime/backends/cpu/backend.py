@@ -34,6 +34,7 @@ class CpuBackend(Backend):
     name = "cpu"
     array_type: Any = np.ndarray
     xp = np
+    has_rows = has_strings = True
     small_size = environment.whole_number("OPSMITH_SMALL_SIZE", 4096, 0, 1 << 20)
 
     def scope(self, run: Function, device: Hashable, output_bytes: int) -> Function:
@@ -54,6 +55,12 @@ class CpuBackend(Backend):
 
     def address(self, array: Array) -> int:
         return int(array.__array_interface__["data"][0])
+
+    def may_overlap(self, a: Array, b: Array) -> bool:
+        return np.may_share_memory(a, b)
+
+    def runs(self, program: Program, device: Hashable) -> bool:
+        return True  # A complex one runs in its plain form.
 
     def pack(self, program: Program, values: Sequence[np.generic]) -> Any:
         """A word for each."""

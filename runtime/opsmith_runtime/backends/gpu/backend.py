@@ -21,6 +21,7 @@ from opsmith_runtime.strings import StringArray
 
 class GpuBackend(Backend):
     name = "gpu"
+    has_rows = has_strings = True
 
     def __init__(self, cupy: ModuleType, device_count: int) -> None:
         self.xp, self.array_type = cupy, cupy.ndarray
@@ -88,6 +89,9 @@ class GpuBackend(Backend):
     def address(self, array: Array) -> int:
         return int(array.data.ptr)
 
+    def runs(self, program: Program, device: Hashable) -> bool:
+        return True  # A complex one runs in its plain form.
+
     def pack(self, program: Program, values: Sequence[np.generic]) -> Any:
         return tuple(values[at] for at in param_order(program, "c"))
 
@@ -118,9 +122,7 @@ class GpuBackend(Backend):
     def may_overlap(self, a: Array, b: Array) -> bool:
         if StringArray in (type(a), type(b)):
             return any(self.may_overlap(x, y) for x in _buffers(a) for y in _buffers(b))
-        # `may_share_memory` takes two views that were imported one by one, as by DLPack, as apart.
-        (a_start, a_end), (b_start, b_end) = self.xp.byte_bounds(a), self.xp.byte_bounds(b)
-        return bool(a_start < b_end and b_start < a_end and a.size and b.size)
+        return super().may_overlap(a, b)
 
     def copy(self, array: Array, dtype: np.dtype[Any]) -> Array:
         name = dtypes.name_of(array.dtype)

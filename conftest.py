@@ -9,6 +9,7 @@ import pytest
 
 import opsmith
 from opsmith_codegen.cli import main
+from opsmith_runtime import backends
 
 pytest.register_assert_rewrite("tests.arrays", "tests.processes")
 
@@ -39,3 +40,24 @@ def set_threads():
     before = opsmith.get_num_threads()
     yield opsmith.set_num_threads
     opsmith.set_num_threads(before)
+
+
+DIFFERENTIATED = ("swiglu", "softmax", "rms_norm", "max", "cross_entropy", "rope")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A plug-in compiles slowly, so most generated tests on its backend wait for `test-slow`."""
+    for item in items:
+        suite, case = getattr(item.module, "suite", None), getattr(item, "callspec", None)
+        if suite is None or case is None:
+            continue
+        key, schema = case.params.get("key"), suite.schema
+        if (key.backend if key else case.params["backend"]) in backends.BUILT_IN:
+            continue
+        is_quick = not any(kernel.is_formula for kernel in schema.kernels)
+        if key and key.dtype == "float32" and not is_quick:
+            wanted = ["reference", *["gradient"] * (schema.name in DIFFERENTIATED)]
+            is_quick = any(word in item.originalname for word in wanted)
+        if not is_quick:
+            item.add_marker(pytest.mark.slow)

@@ -1,0 +1,1 @@
+"""An OpenCL backend for opsmith. Its arrays are those of `pyopencl.array`."""

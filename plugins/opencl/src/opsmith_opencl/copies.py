@@ -1,0 +1,51 @@
+"""Copies within a device, of any dtype and between any layouts."""
+
+import math
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+from pyopencl.array import Array
+
+from opsmith_opencl import devices, elementwise
+from opsmith_runtime.backends.protocol import Elementwise, Function
+from opsmith_runtime.formula.graph import Graph, Program
+from opsmith_runtime.strides import Strides
+
+
+@cache
+def _identity(size: int) -> Program:
+    graph, dtype = Graph(), f"uint{8 * size}"
+    return Program(graph, (dtype,), (graph.node("input", dtype, value=0),))
+
+
+@lru_cache(maxsize=1024)
+def _copier(shape: tuple[int, ...], itemsize: int, source: Strides, target: Strides) -> Function:
+    word = min(itemsize, 8)
+    strides = [(*source, word), (*target, word)]
+    return elementwise.launch(Elementwise(_identity(word), (*shape, itemsize // word), strides))
+
+
+def assign(target: Any, source: Any) -> None:
+    """They have one shape and one dtype."""
+    if target.size:
+        _copier(target.shape, target.dtype.itemsize, source.strides, target.strides)(
+            (), source, target
+        )
+
+
+def split(x: Any, axis: int, shapes: Sequence[tuple[int, ...]], sizes: Sequence[int]) -> list[Any]:
+    """New arrays with consecutive parts of a contiguous one, of some sizes along an axis."""
+    itemsize, rows, start = x.dtype.itemsize, math.prod(x.shape[:axis]), x.offset
+    inner = math.prod(x.shape[axis + 1 :])
+    pieces = [devices.empty(shape, x.dtype) for shape in shapes]
+    for piece, size in zip(pieces, sizes, strict=True):
+        if piece.size:
+            width, pitch = size * inner, x.shape[axis] * inner * itemsize
+            part = Array(
+                x.queue, (width,), x.dtype, data=x.base_data, offset=start, events=x.events
+            )
+            copy = _copier((rows, width), itemsize, (pitch, itemsize), (width * itemsize, itemsize))
+            copy((), part, piece)
+            start += width * itemsize
+    return pieces

@@ -1,0 +1,76 @@
+"""The command queue on which a call runs, its memory, and OpenCL's errors as ours."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import cache, lru_cache, wraps
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+from pyopencl.array import Array
+from pyopencl.tools import ImmediateAllocator, MemoryPool
+
+from opsmith_runtime import DeviceError, KernelError
+
+# The most freed memory that a queue keeps for its next results.
+_KEPT_BYTES = 256 << 20
+
+
+class Device(NamedTuple):
+    queue: Any
+
+    def __str__(self) -> str:
+        return f"{self.queue.device.name} (queue {self.queue.int_ptr:#x})"
+
+
+chosen: ContextVar[Device | None] = ContextVar("chosen", default=None)
+
+
+@cache
+def default() -> Device:
+    """The device that `PYOPENCL_CTX` names, or else the first."""
+    return Device(cl.CommandQueue(cl.create_some_context(interactive=False)))
+
+
+def queue() -> Any:
+    return (chosen.get() or default()).queue
+
+
+def of(own: Any) -> Device:
+    if own is None:
+        raise DeviceError("an OpenCL array has no queue; give it one with `with_queue`")
+    return Device(own)
+
+
+@lru_cache(maxsize=16)
+def _pool(own: Any) -> Any:
+    # A buffer is reused as soon as it is freed, which is safe only if launches run in order.
+    if own.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+        raise DeviceError("an OpenCL queue must run its commands in order")
+    return MemoryPool(ImmediateAllocator(own))
+
+
+def empty(shape: tuple[int, ...], dtype: np.dtype[Any], strides: Any = None) -> Any:
+    own = queue()
+    pool = _pool(own)
+    array = Array(own, shape, dtype, allocator=pool, strides=strides)
+    if pool.managed_bytes - pool.active_bytes > _KEPT_BYTES:
+        pool.free_held()
+    return array
+
+
+def describe(error: Any) -> str:
+    """The failing call and its status, then what else OpenCL said."""
+    status = cl.status_code.to_string(error.code, "status %d")
+    return f"{error.routine} failed with {status} ({error.code}): {error}"
+
+
+def checked(function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def run(*arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except cl.Error as error:
+            raise KernelError(describe(error)) from error
+
+    return run
