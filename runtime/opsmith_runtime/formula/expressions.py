@@ -74,13 +74,14 @@ class Evaluator(ABC):
             )
         return value
 
-    def value(self, expression: ast.expr) -> Binding:
+    def value(self, expression: ast.expr, *, keeps_uint64: bool = False) -> Binding:
         try:
             if len(self.algebra.graph) > MAX_NODES and self.frame.checked:
                 raise TermError(f"written out, the formula has over {MAX_NODES:,} operations")
             value = self._evaluate(expression)
             if self._in_subscript and isinstance(value, Term):
-                return computed.as_int64(self.algebra, value)
+                is_kept = keeps_uint64 and value.dtype == "uint64"
+                return value if is_kept else computed.as_int64(self.algebra, value)
             return value
         except TermError as error:
             raise FormulaError(str(error), expression) from None
@@ -103,6 +104,8 @@ class Evaluator(ABC):
             case ast.Name(id=name):
                 ending = ", or is an index with no range here" * self._in_subscript
                 raise TermError(f"{name!r} is used before it is assigned{ending}")
+            case ast.BinOp(op=ast.Mod() | ast.FloorDiv() | ast.RShift() | ast.BitAnd()):
+                return self._shrunk(expression)
             case ast.BinOp(left=left, op=op, right=right):
                 return algebra.apply(OPERATORS[type(op)], self.term(left), self.term(right))
             case ast.UnaryOp(op=op, operand=operand):
@@ -126,6 +129,19 @@ class Evaluator(ABC):
                 return self._call(name, args)
         raise TermError(f"a formula cannot use `{ast.unparse(expression)}`")
 
+    def _wide_term(self, expression: ast.expr) -> Term:
+        return self._numeric(self.value(expression, keeps_uint64=True), expression)
+
+    def _shrunk(self, operation: ast.BinOp) -> Term:
+        """In a subscript such as `hash % n`, all the bits of a uint64 count."""
+        left, right = self._wide_term(operation.left), self.term(operation.right)
+        if self._in_subscript and left.dtype == "uint64":
+            if dtypes.KIND[right.dtype] == "i" and (right.constant or 0) >= 0:
+                right = self.algebra.astype(right, "uint64")
+            else:
+                left = computed.as_int64(self.algebra, left)
+        return self.algebra.apply(OPERATORS[type(operation.op)], left, right)
+
     def _element(self, expression: ast.Subscript) -> Term:
         array = self.value(expression.value)
         if not isinstance(array, Indexed):
@@ -135,7 +151,7 @@ class Evaluator(ABC):
             raise TermError(f"`{ast.unparse(expression.value)}` {what}")
         was_inside, self._in_subscript = self._in_subscript, True
         actuals = [
-            self.bound[ast.unparse(each)] if self.ranges.is_index(each) else self.term(each)
+            self.bound[ast.unparse(each)] if self.ranges.is_index(each) else self._wide_term(each)
             for each in subscripts(expression)
         ]
         self._in_subscript = was_inside

@@ -29,6 +29,8 @@ class Over(NamedTuple):
     indices: tuple[Index, ...]
     needs_elements: bool = False
     segment: Index | None = None
+    # In a nest: whether its bits must be the same in every kernel that computes it.
+    in_order: bool = False
 
 
 class Item(NamedTuple):

@@ -1,6 +1,6 @@
 """A stage of any shape: each element of its outputs is computed by itself, with loops inside."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from opsmith_runtime.formula.graph import (
@@ -38,8 +38,12 @@ def extracted(
     writes: Sequence[tuple[int, Subscripts]],
     current: Callable[[Node], Node],
     arrays: Mapping[int, int],
+    in_order: Collection[Node],
 ) -> Nest:
-    """`current` gives what has replaced a node, and `arrays` likewise for an array's number."""
+    """`current` gives what has replaced a node, and `arrays` likewise for an array's number.
+
+    The reductions `in_order` must take their terms one after another.
+    """
     graph = Graph()
     origins: dict[Index, Index] = {}
     inputs: dict[int, str] = {}
@@ -80,6 +84,7 @@ def extracted(
             elif node.reduces:
                 segment = value.segment and names[value.segment]
                 value = value._replace(indices=_renamed(value.indices, inner), segment=segment)
+                value = value._replace(in_order=node in in_order)
             is_check = node.op == "_checked"
             made[key(node)] = (
                 args[0] if is_check else graph.node(node.op, node.dtype, *args, value=value)
@@ -106,7 +111,8 @@ def merged(nest: Nest, extents: Mapping[Index, int], layouts: Sequence[Layout]) 
         for node in nodes
         if node.reduces or node.op == "index"
     }
-    for group in (nest.parallel, *(node.bound for node in nodes if node.reduces)):
+    groups = [node.bound for node in nodes if node.reduces and not node.value.in_order]
+    for group in (nest.parallel, *groups):
         free = [index for index in group if index not in counted and extents[index] > 1]
         strides = {i: [(layouts[n].along(own, [i]) or [0])[0] for n, own in accesses] for i in free}
         for inner in sorted(free, key=lambda index: sum(map(abs, strides[index]))):

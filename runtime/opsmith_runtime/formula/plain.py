@@ -163,6 +163,8 @@ class _Writer:
         going = f"{live} & ~{self._values[parts.stop]} & ({count} > t{index[1]})"
         lines = [f"t{index[1]} += 1", f"{', '.join(states)}, {live} = {nexts}{going}"]
         self.lines += [f"{indent} {line}" for line in lines]
+        # A reduction in the loop leaves axes of size 1 in front.
+        self.lines += [f"{indent}{s} = {s}.reshape({self._name(shape)})" for s in states]
         self._values, self._around = outer | {node: f"s{self._numbers[node]}"}, around
 
     def _name(self, thing: Any) -> str:

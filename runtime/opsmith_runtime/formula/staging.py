@@ -116,14 +116,22 @@ def _role(target: _Target, form: _Form) -> str | None:
     return "row" if target.indices() == form.rows else None
 
 
+def _tested(program: Program) -> list[Node]:
+    return walk(node for node in program.nodes() if node.dtype == "bool")
+
+
 def _compared_sums(program: Program) -> list[Node]:
     """The rounded sums inside an extreme that is compared, as in `t[i] == max(t[j])`.
 
     Two kernels may add in different orders, so both sides must come from the same one.
     """
-    tested = walk(node for node in program.nodes() if node.dtype == "bool")
-    inside = walk(node for node in tested if node.op in ("max", "min"))
+    inside = walk(node for node in _tested(program) if node.op in ("max", "min"))
     return [node for node in inside if node.op in ("sum", "prod") and KIND[node.dtype] == "f"]
+
+
+def _kind_of(reduction: Node) -> tuple[str, ...]:
+    """What a reduction has in common with its copies at other subscripts."""
+    return reduction.op, reduction.dtype, *sorted(size for size, _ in reduction.bound)
 
 
 def _renamings(node: Node, other: Node) -> Iterator[dict[Index, Index]]:
@@ -171,7 +179,12 @@ class Schedule:
         ]
         self._arrays: dict[int, int] = {}
         self._nested: set[Node] = set()
-        self._compared = list(filter(self._can_store, _compared_sums(program)))
+        compared = _compared_sums(program)
+        self._compared = list(filter(self._can_store, compared))
+        # A nest may compute such a sum anew for each side, and then must add in one order.
+        kinds = {_kind_of(node) for node in compared if self._needs_nest(node)}
+        self._in_order = {n for n in _tested(program) if n.reduces and _kind_of(n) in kinds}
+        self._nested |= self._in_order
         for number, grouping in enumerate(program.groupings):
             if any(node.value[0] in Grouping.slots(number) for node in reads):
                 self._sort(number, grouping)
@@ -273,6 +286,7 @@ class Schedule:
             is_whole = not node.value.segment and node not in self._partial_sums
             if (
                 is_whole
+                and node not in self._in_order
                 and node.indices == space
                 and (segment := self._ask("segment", _form(node)))
             ):
@@ -289,8 +303,9 @@ class Schedule:
         for at in range(0, len(targets), MAX_OPERANDS // 3):
             some = targets[at : at + MAX_OPERANDS // 3]
             writes = [(target.access.array or 0, target.access.subscripts) for target in some]
+            roots = [target.node for target in some]
             self.stages.append(
-                nests.extracted([t.node for t in some], writes, self._current, self._arrays)
+                nests.extracted(roots, writes, self._current, self._arrays, self._in_order)
             )
 
     def _worth_storing(self, roots: Sequence[Node], space: frozenset[Index]) -> list[Node]:

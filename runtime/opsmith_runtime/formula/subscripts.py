@@ -54,6 +54,8 @@ def element(
             and not 0 <= known < (size.constant or math.inf)
         ):
             raise TermError(f"the subscript {known} is out of range for the size {formal[0]}")
+        if boundary == "wrap" and actual.dtype == "uint64":  # It may not fit an int64.
+            actual = algebra.apply("remainder", actual, algebra.astype(size, "uint64"))
         at, end = (algebra.coerce(each, "int64") for each in (as_int64(algebra, actual), size))
         if at.op == "remainder" and at.args[1] is end:
             at = algebra.graph.node("_wrap", "int64", *at.args)

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from opsmith_runtime import dtypes
 from opsmith_runtime.backends.cpu import copies, lowering
@@ -18,7 +19,8 @@ from opsmith_runtime.backends.cpu.nests.slopes import slopes_of
 from opsmith_runtime.backends.cpu.rows.strips import MOST_STEP
 from opsmith_runtime.backends.cpu.support import library
 from opsmith_runtime.backends.protocol import Function, Nested
-from opsmith_runtime.formula.graph import LOOP, Index, Node, Program, needs, walk
+from opsmith_runtime.formula.graph import AT, LOOP, Index, Node, Program, needs, walk
+from opsmith_runtime.formula.layouts import Layout
 from opsmith_runtime.formula.lowering import lower
 from opsmith_runtime.strides import dense_strides
 
@@ -41,8 +43,9 @@ def launch(job: Nested) -> Function:
     layouts = list(job.layouts)
     makers = {}
     for slot, axis in packings.items():
-        makers[slot], strides = _turned(layouts[slot].shape, job.program.inputs[slot], axis)
-        layouts[slot] = layouts[slot]._replace(strides=strides)
+        (shape,) = _shapes_as_read(job, slot)
+        makers[slot], strides = _turned(shape, job.program.inputs[slot], axis)
+        layouts[slot] = Layout(shape, strides)
     run = _launcher(job._replace(layouts=layouts), along, bool(makers))
     if not makers:
         return run
@@ -50,8 +53,10 @@ def launch(job: Nested) -> Function:
     def packed(params: Any, *operands: Any) -> None:
         arrays = list(operands)
         for slot, make in makers.items():
-            arrays[slot] = make()
-            copies.assign(arrays[slot], operands[slot])
+            source, arrays[slot] = operands[slot], make()
+            if source.shape != arrays[slot].shape:
+                source = as_strided(source, arrays[slot].shape, job.layouts[slot].strides)
+            copies.assign(arrays[slot], source)
         run(params, *arrays)
 
     return packed
@@ -75,7 +80,7 @@ def _candidates(job: Nested) -> list[tuple[Index, ...]]:
     def best(node: Node) -> Index:
         return min(node.bound, key=lambda index: _cost(job, (index,)))
 
-    inner = [best(node) for node in _outermost(job)]
+    inner = [best(node) for node in _outermost(job) if not node.value.in_order]
     inner = [index for index in inner if job.extents[index] >= 8]
     # Lanes go through a reduction's terms together, and each segment has other terms.
     segments = {node.value.segment for node in job.program.nodes() if node.reduces}
@@ -139,8 +144,22 @@ def _packing(job: Nested, slot: int, along: Sequence[Index]) -> int | None:
             and is_reused
             and all(s or n == 1 for s, n in zip(strides, shape, strict=True))
         ):
-            return axes[0] if strides[axes[0]] != dtypes.itemsize(read.dtype) else None
+            is_dense = strides[axes[0]] == dtypes.itemsize(read.dtype)
+            return None if is_dense or len(_shapes_as_read(job, slot)) > 1 else axes[0]
     return None
+
+
+def _shapes_as_read(job: Nested, slot: int) -> set[tuple[int, ...]]:
+    """An index that has taken in another runs past its own dimension, and so must a copy."""
+    shape = job.layouts[slot].shape
+    reads = [node.value[1] for node in _reads(job) if node.value[0] == slot]
+    shapes = {
+        tuple(job.extents[i] if i and i != AT else size for i, size in zip(own, shape, strict=True))
+        for own in reads
+    }
+    # Longer dimensions that share an index would reach outside the array.
+    is_diagonal = any(own.count(i) > 1 for own in reads for i in own if i and i != AT)
+    return shapes | {shape} if is_diagonal else shapes
 
 
 def _turned(
