@@ -14,6 +14,8 @@ from benchmarks.suites import (
     gradients,
     indexed,
     layouts,
+    out_of_core,
+    pytorch,
     rows,
     small,
     standard,
@@ -32,7 +34,8 @@ RACES = {
     "indexed": indexed.SUITE,
     "strings": strings.SUITE,
 }
-SUITES = (*RACES, "startup")
+BRIDGES = {"pytorch": pytorch, "dask": out_of_core}
+SUITES = (*RACES, *BRIDGES, "startup")
 
 
 def main() -> int:
@@ -57,6 +60,9 @@ def _run(name: str, options: argparse.Namespace) -> report.Section | None:
     if name == "startup":
         checks = startup.run(options.filter)
         return report.limits(checks) if checks else None
+    if bridge := BRIDGES.get(name):
+        timed = bridge.run(options.filter)
+        return report.ratios(bridge.SUITE, bridge.PEERS, timed) if timed else None
     suite = RACES[name]
     peers = [peer for peer in suite.peers if peer in options.peers]
     cases = [case for case in suite.cases if options.filter in case.name]

@@ -81,6 +81,8 @@ ops:
         dtype: &own_dtype {type: dtype, default: null, doc: By default that of `x`.}
         device: &own_device {type: device, default: null, doc: By default that of `x`.}
       infer_meta: holding(x.shape, 0, x.dtype if dtype is None else dtype)
+      backward: {x: 0.0}
+    check_backward: false
     outputs: *unset
     body: xp.empty_like(x, meta.dtype)
     reference: np.zeros_like(x, dtype)
@@ -109,6 +111,7 @@ ops:
     infer_meta: holding(x.shape, fill_value, x.dtype if dtype is None else dtype)
     setup: *filled
     body: filled(xp.empty_like(x, meta.dtype), fill_value)
+    backward: {x: 0.0}
     reference: np.full_like(x, fill_value, dtype)
     examples:
       - {args: {x: [[3, 4]], fill_value: 7}, out: [[7, 7]]}

@@ -4,7 +4,7 @@
 
 import opsmith_runtime as _runtime
 
-_runtime.require_interface(__name__, 2)
+_runtime.require_interface(__name__, 3)
 
 # Each public name, with the op that it stands for or the module that it comes from.
 _OPS = {

@@ -48,6 +48,7 @@ from opsmith_runtime.array_api import finfo
 from opsmith_runtime.array_api import iinfo
 from opsmith_runtime.array_api import isdtype
 from opsmith_runtime.array_api import result_type
+from . import torch
 from ._ops.abs import abs
 from ._ops.acos import acos
 from ._ops.acosh import acosh
@@ -399,6 +400,7 @@ __all__ = [
     "tensordot",
     "tile",
     "to_device",
+    "torch",
     "tril",
     "triu",
     "trunc",

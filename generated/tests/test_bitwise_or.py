@@ -45,3 +45,11 @@ def test_inputs_are_unchanged_and_not_aliased(key):
 
 def test_an_unregistered_dtype_is_refused():
     suite.check_refusals()
+
+
+def test_pytorch_takes_it_as_a_custom_op():
+    suite.check_torch(differentiates=False)
+
+
+def test_dask_gives_the_same_in_chunks_or_refuses():
+    suite.check_dask()

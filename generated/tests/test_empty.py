@@ -48,3 +48,7 @@ def test_inputs_are_unchanged_and_not_aliased(key):
 
 def test_an_unregistered_dtype_is_refused():
     suite.check_refusals()
+
+
+def test_pytorch_takes_it_as_a_custom_op():
+    suite.check_torch(differentiates=False)

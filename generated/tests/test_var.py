@@ -57,3 +57,11 @@ def test_gradient_matches_finite_differences(key):
 
 def test_an_unregistered_dtype_is_refused():
     suite.check_refusals()
+
+
+def test_pytorch_takes_it_as_a_custom_op():
+    suite.check_torch(differentiates=True)
+
+
+def test_dask_gives_the_same_in_chunks_or_refuses():
+    suite.check_dask()

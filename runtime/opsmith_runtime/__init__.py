@@ -29,7 +29,7 @@ __all__ = [
 ]
 
 # Raised whenever generated code must change to work with this runtime.
-INTERFACE = 2
+INTERFACE = 3
 
 
 def require_interface(package: str, version: int) -> None:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from opsmith_runtime import loading
+from opsmith_runtime import bridges, loading
 
 
 def export_lazily(
@@ -23,6 +23,10 @@ def export_lazily(
     def fetch(name: str) -> Any:
         if name in ops:
             value = getattr(loading.load(f"{package}._ops.{ops[name]}"), function or ops[name])
+            if function is None:
+                bridges.tell_dynamo(value, package, name)
+        elif name == "torch" and homes:  # It is not listed, since it needs PyTorch.
+            value = loading.load_with_setup(f"{package}.torch")
         elif homes.get(name) == ".":
             value = loading.load(f"{package}.{name}")
         elif name in homes:

@@ -1,6 +1,7 @@
 """A generated package's ops by name. An op is loaded when it is asked for."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from opsmith_runtime import extensions, loading
 from opsmith_runtime.schema import Callee, KernelKey, Schema
@@ -16,7 +17,7 @@ class Registry(Mapping[str, Schema]):
     def __getitem__(self, name: str) -> Schema:
         if name not in self._names:
             raise KeyError(f"{self._package} has no op {name!r}")
-        schema: Schema = loading.load(f"{self._package}._ops.{self._names[name]}")._op.schema
+        schema: Schema = op_named(self._package, self._names[name]).schema
         return schema
 
     def __iter__(self) -> Iterator[str]:
@@ -29,6 +30,11 @@ class Registry(Mapping[str, Schema]):
         """The keys for which an op has a kernel, those of installed plug-ins included."""
         kernels = extensions.all_kernels(self[name])
         return [KernelKey(k.backend, k.layout, dtype) for k in kernels for dtype in k.dtypes]
+
+
+def op_named(package: str, name: str) -> Any:
+    """The `Op` behind a public function."""
+    return loading.load(f"{package}._ops.{name}")._op
 
 
 def callees(package: str, backend: str, *names: str) -> tuple[Callee, ...]:

@@ -24,7 +24,7 @@ __all__ = [
 
 def known(size: Any) -> bool:
     """Whether a dimension is a number."""
-    return isinstance(size, int)
+    return isinstance(size, int) or (isinstance(size, Unknown) and size.is_number)
 
 
 def checked_axes(axes: int | Sequence[int], rank: int, name: str = "axis") -> tuple[int, ...]:

@@ -136,6 +136,10 @@ class Schema(NamedTuple):
         """Empty for an op that is made at run time."""
         return self.kernels[0].module.partition(".")[0]
 
+    @property
+    def has_lists(self) -> bool:
+        return any(spec.list for spec in self.inputs) or any(spec.list for spec in self.outputs)
+
     def parameters(self) -> list[str]:
         return [spec.name for spec in self.inputs] + [spec.name for spec in self.attrs]
 

@@ -29,3 +29,7 @@ def _initial() -> int:
 
 # Native code reads this word.
 wanted = ctypes.c_int64(_initial())
+# And these: the addresses of `omp_get_max_threads` and `GOMP_parallel`, to use that library's team.
+openmp = (ctypes.c_int64 * 2)()
+# OpenMP's threads do not survive a fork, and it would wait for them.
+os.register_at_fork(after_in_child=lambda: ctypes.memset(openmp, 0, ctypes.sizeof(openmp)))

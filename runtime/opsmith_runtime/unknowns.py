@@ -20,6 +20,8 @@ class Unknown:
     """A size that is not known. Two of one name are equal."""
 
     __slots__ = ("name",)
+    # True in a subclass whose arithmetic and comparisons have answers.
+    is_number = False
 
     def __init__(self, name: str | None = None) -> None:
         self.name = name

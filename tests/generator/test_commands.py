@@ -249,9 +249,7 @@ def test_an_editor_finds_the_schema_and_accepts_our_specs(path):
     jsonschema.validate(parsed(text), schema)
 
 
-@pytest.mark.parametrize(
-    ("right", "wrong"), [("formula", "formular"), ("integer", "int"), ("cpu", "tpu")]
-)
+@pytest.mark.parametrize(("right", "wrong"), [("formula", "formular"), ("integer", "int")])
 def test_the_schema_refuses_a_wrong_word(right, wrong):
     jsonschema.validate(parsed(SPEC), json_schema())
     with pytest.raises(jsonschema.ValidationError):

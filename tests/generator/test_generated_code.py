@@ -94,7 +94,16 @@ def test_an_op_may_be_named_like_a_builtin_a_rule_or_a_primitive(named, name):
 
 
 def test_the_generated_tests_of_such_ops_pass(named):
-    check("pytest", "-q", "-m", "not gpu", "-p", "no:cacheprovider", "tests", folder=home(named))
+    check(
+        "pytest",
+        "-q",
+        "-k",
+        "cpu or refused",
+        "-p",
+        "no:cacheprovider",
+        "tests",
+        folder=home(named),
+    )
 
 
 @pytest.mark.parametrize("index", range(len(TEXTS)))

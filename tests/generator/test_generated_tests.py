@@ -60,7 +60,16 @@ ops:
 def outcomes(specs, out):
     """Each op's outcomes, from pytest as a user would run it, and the whole report."""
     assert main(["gen", "--specs", str(specs), "--out", str(out), "--package", "mine"]) == 0
-    options = ["-q", "-rA", "--tb=line", "-Werror", "-m", "not gpu", "-p", "no:cacheprovider"]
+    options = [
+        "-q",
+        "-rA",
+        "--tb=line",
+        "-Werror",
+        "-k",
+        "cpu or refuse or pytorch",
+        "-p",
+        "no:cacheprovider",
+    ]
     command = [sys.executable, "-m", "pytest", *options, "tests"]
     report = subprocess.run(command, cwd=out, capture_output=True, text=True, check=False).stdout
     found = {}

@@ -23,14 +23,13 @@ def render(renderer: Renderer, specs: Specs) -> None:
         ops=python.literal(ops, "_OPS = "),
         others=python.literal(dict(sorted(homes.items())), "_OTHERS = "),
     )
-    renderer.add(f"{package}/infer.py", "infer.py.j2")
-    renderer.add(f"{package}/vjp.py", "vjp.py.j2")
-    renderer.add(f"{package}/registry.py", "registry.py.j2")
+    for module in ("infer", "vjp", "torch", "registry"):
+        renderer.add(f"{package}/{module}.py", f"{module}.py.j2")
 
     functions = [(f"._ops.{op}", op, name) for name, op in ops.items()]
     others = [(home, name, name) for name, home in homes.items()]
-    _stub(renderer, "__init__", [*others, *functions])
-    for kind in ("infer", "vjp"):
+    _stub(renderer, "__init__", [*others, (".", "torch", "torch"), *functions])
+    for kind in ("infer", "vjp", "torch"):
         _stub(renderer, kind, [(module, f"_{kind}", name) for module, _, name in functions])
 
 

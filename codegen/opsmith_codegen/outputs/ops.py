@@ -1,4 +1,4 @@
-"""Writes `_ops/NAME.py`: an op's schema, and its public, `infer` and `vjp` functions."""
+"""Writes `_ops/NAME.py`: an op's schema, and its public, `infer`, `vjp` and `torch` functions."""
 
 import re
 from typing import Any
@@ -52,6 +52,10 @@ def render(renderer: Renderer, specs: Specs) -> None:
                 f"_t.WithPullback[{returned}]",
             ),
             vjp_call=_returning("_op.vjp", arguments),
+            torch_definition=python.definition(
+                "_torch", signatures.parameters(schema, "_t.Array", typed=True), returned
+            ),
+            torch_call=_returning("_op.torch", arguments),
             name=name,
         )
 

@@ -27,6 +27,7 @@ def render(renderer: Renderer, specs: Specs) -> None:
             uses_numpy="np" in used,
             definition=python.definition("reference", declaration.parameters),
             reference=reference and reference.block,
+            has_inputs=bool(op.inputs),
             has_examples=bool(examples),
             checks_gradient=op.check_backward and gradient_of(declaration),
             suite=suite,

@@ -152,3 +152,30 @@ def _vjp(
         eps,
         weight_decay,
     )
+
+
+def _torch(
+    param: _t.Array,
+    grad: _t.Array,
+    exp_avg: _t.Array,
+    exp_avg_sq: _t.Array,
+    step: _t.Int,
+    lr: _t.Float = 0.001,
+    beta1: _t.Float = 0.9,
+    beta2: _t.Float = 0.999,
+    eps: _t.Float = 1e-08,
+    weight_decay: _t.Float = 0.01,
+) -> AdamwStepResult:
+    """`adamw_step` on PyTorch tensors."""
+    return _op.torch(
+        param,
+        grad,
+        exp_avg,
+        exp_avg_sq,
+        step,
+        lr,
+        beta1,
+        beta2,
+        eps,
+        weight_decay,
+    )

@@ -82,3 +82,13 @@ def _vjp(
 ) -> _t.WithPullback[AddRmsNormResult]:
     """What `add_rms_norm` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, residual, weight, eps)
+
+
+def _torch(
+    x: _t.Array,
+    residual: _t.Array,
+    weight: _t.Array | None = None,
+    eps: _t.Float = 1e-06,
+) -> AddRmsNormResult:
+    """`add_rms_norm` on PyTorch tensors."""
+    return _op.torch(x, residual, weight, eps)

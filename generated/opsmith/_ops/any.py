@@ -69,3 +69,12 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `any` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, axis, keepdims)
+
+
+def _torch(
+    x: _t.Array,
+    axis: _t.Ints | None = None,
+    keepdims: _t.Bool = False,
+) -> _t.Array:
+    """`any` on PyTorch tensors."""
+    return _op.torch(x, axis, keepdims)

@@ -84,3 +84,14 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `arange` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(start, stop, step, dtype, device)
+
+
+def _torch(
+    start: _t.Scalar,
+    stop: _t.Scalar | None = None,
+    step: _t.Scalar = 1,
+    dtype: _t.DType | None = None,
+    device: _t.Device | None = None,
+) -> _t.Array:
+    """`arange` on PyTorch tensors."""
+    return _op.torch(start, stop, step, dtype, device)

@@ -67,3 +67,12 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `argmax` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, axis, keepdims)
+
+
+def _torch(
+    x: _t.Array,
+    axis: _t.Axis | None = None,
+    keepdims: _t.Bool = False,
+) -> _t.Array:
+    """`argmax` on PyTorch tensors."""
+    return _op.torch(x, axis, keepdims)

@@ -69,3 +69,13 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `argsort` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, axis, descending, stable)
+
+
+def _torch(
+    x: _t.Array,
+    axis: _t.Axis = -1,
+    descending: _t.Bool = False,
+    stable: _t.Bool = True,
+) -> _t.Array:
+    """`argsort` on PyTorch tensors."""
+    return _op.torch(x, axis, descending, stable)

@@ -63,3 +63,13 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `astype` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, dtype, copy, device)
+
+
+def _torch(
+    x: _t.Array,
+    dtype: _t.DType,
+    copy: _t.Bool = True,
+    device: _t.Device | None = None,
+) -> _t.Array:
+    """`astype` on PyTorch tensors."""
+    return _op.torch(x, dtype, copy, device)

@@ -53,3 +53,8 @@ def _infer(*arrays: _t.MetaLike) -> _t.Tuple[_t.Meta]:
 def _vjp(*arrays: _t.Array) -> _t.WithPullback[_t.Tuple[_t.Array]]:
     """What `broadcast_arrays` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(arrays)
+
+
+def _torch(*arrays: _t.Array) -> _t.Tuple[_t.Array]:
+    """`broadcast_arrays` on PyTorch tensors."""
+    return _op.torch(arrays)

@@ -55,3 +55,8 @@ def _infer(x: _t.MetaLike, shape: _t.Ints) -> _t.Meta:
 def _vjp(x: _t.Array, shape: _t.Ints) -> _t.WithPullback[_t.Array]:
     """What `broadcast_to` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, shape)
+
+
+def _torch(x: _t.Array, shape: _t.Ints) -> _t.Array:
+    """`broadcast_to` on PyTorch tensors."""
+    return _op.torch(x, shape)

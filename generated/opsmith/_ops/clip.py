@@ -68,3 +68,12 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `clip` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, min, max)
+
+
+def _torch(
+    x: _t.Array,
+    min: _t.Array | None = None,
+    max: _t.Array | None = None,
+) -> _t.Array:
+    """`clip` on PyTorch tensors."""
+    return _op.torch(x, min, max)

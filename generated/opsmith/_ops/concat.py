@@ -52,3 +52,8 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `concat` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(xs, axis)
+
+
+def _torch(xs: _t.Sequence[_t.Array], axis: _t.Axis | None = 0) -> _t.Array:
+    """`concat` on PyTorch tensors."""
+    return _op.torch(xs, axis)

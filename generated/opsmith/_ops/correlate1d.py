@@ -78,3 +78,12 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `correlate1d` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, weights, mode)
+
+
+def _torch(
+    x: _t.Array,
+    weights: _t.Array,
+    mode: _Literal["zero", "clamp", "wrap"] = "zero",
+) -> _t.Array:
+    """`correlate1d` on PyTorch tensors."""
+    return _op.torch(x, weights, mode)

@@ -72,3 +72,13 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `cosine_similarity` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, y, axis, eps)
+
+
+def _torch(
+    x: _t.Array,
+    y: _t.Array,
+    axis: _t.Axis = -1,
+    eps: _t.Float = 1e-08,
+) -> _t.Array:
+    """`cosine_similarity` on PyTorch tensors."""
+    return _op.torch(x, y, axis, eps)

@@ -71,3 +71,8 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `cross_entropy` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(logits, labels, ignore_index)
+
+
+def _torch(logits: _t.Array, labels: _t.Array, ignore_index: _t.Int = -100) -> _t.Array:
+    """`cross_entropy` on PyTorch tensors."""
+    return _op.torch(logits, labels, ignore_index)

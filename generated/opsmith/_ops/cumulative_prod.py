@@ -73,3 +73,13 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `cumulative_prod` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, axis, dtype, include_initial)
+
+
+def _torch(
+    x: _t.Array,
+    axis: _t.Axis | None = None,
+    dtype: _t.DType | None = None,
+    include_initial: _t.Bool = False,
+) -> _t.Array:
+    """`cumulative_prod` on PyTorch tensors."""
+    return _op.torch(x, axis, dtype, include_initial)

@@ -57,3 +57,8 @@ def _infer(values: _t.MetaLike, scale: _t.MetaLike) -> _t.Meta:
 def _vjp(values: _t.Array, scale: _t.Array) -> _t.WithPullback[_t.Array]:
     """What `dequantize` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(values, scale)
+
+
+def _torch(values: _t.Array, scale: _t.Array) -> _t.Array:
+    """`dequantize` on PyTorch tensors."""
+    return _op.torch(values, scale)

@@ -68,3 +68,14 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `diff` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, prepend, append, axis, n)
+
+
+def _torch(
+    x: _t.Array,
+    prepend: _t.Array | None = None,
+    append: _t.Array | None = None,
+    axis: _t.Axis = -1,
+    n: _t.Int = 1,
+) -> _t.Array:
+    """`diff` on PyTorch tensors."""
+    return _op.torch(x, prepend, append, axis, n)

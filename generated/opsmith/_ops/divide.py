@@ -50,3 +50,8 @@ def _infer(x1: _t.MetaLike, x2: _t.MetaLike) -> _t.Meta:
 def _vjp(x1: _t.Array, x2: _t.Array) -> _t.WithPullback[_t.Array]:
     """What `divide` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x1, x2)
+
+
+def _torch(x1: _t.Array, x2: _t.Array) -> _t.Array:
+    """`divide` on PyTorch tensors."""
+    return _op.torch(x1, x2)

@@ -57,3 +57,12 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `empty` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(shape, dtype, device)
+
+
+def _torch(
+    shape: _t.Ints,
+    dtype: _t.DType | None = None,
+    device: _t.Device | None = None,
+) -> _t.Array:
+    """`empty` on PyTorch tensors."""
+    return _op.torch(shape, dtype, device)

@@ -29,6 +29,7 @@ _op = _Op(
                 "opsmith._kernels.gpu.empty_like",
             ),
         ),
+        has_gradient=True,
         rule="opsmith._rules.empty_like",
     ),
 )
@@ -67,3 +68,12 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `empty_like` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, dtype, device)
+
+
+def _torch(
+    x: _t.Array,
+    dtype: _t.DType | None = None,
+    device: _t.Device | None = None,
+) -> _t.Array:
+    """`empty_like` on PyTorch tensors."""
+    return _op.torch(x, dtype, device)

@@ -43,3 +43,8 @@ def _infer(x: _t.MetaLike, y: _t.MetaLike) -> _t.Meta:
 def _vjp(x: _t.Array, y: _t.Array) -> _t.WithPullback[_t.Array]:
     """What `equal_all` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, y)
+
+
+def _torch(x: _t.Array, y: _t.Array) -> _t.Array:
+    """`equal_all` on PyTorch tensors."""
+    return _op.torch(x, y)

@@ -55,3 +55,8 @@ def _infer(x: _t.MetaLike, axis: _t.Ints = 0) -> _t.Meta:
 def _vjp(x: _t.Array, axis: _t.Ints = 0) -> _t.WithPullback[_t.Array]:
     """What `expand_dims` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, axis)
+
+
+def _torch(x: _t.Array, axis: _t.Ints = 0) -> _t.Array:
+    """`expand_dims` on PyTorch tensors."""
+    return _op.torch(x, axis)

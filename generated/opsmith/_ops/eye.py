@@ -66,3 +66,14 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `eye` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(n_rows, n_cols, k, dtype, device)
+
+
+def _torch(
+    n_rows: _t.Int,
+    n_cols: _t.Int | None = None,
+    k: _t.Int = 0,
+    dtype: _t.DType | None = None,
+    device: _t.Device | None = None,
+) -> _t.Array:
+    """`eye` on PyTorch tensors."""
+    return _op.torch(n_rows, n_cols, k, dtype, device)

@@ -45,3 +45,8 @@ def _infer(x: _t.MetaLike, axis: _t.Ints | None = None) -> _t.Meta:
 def _vjp(x: _t.Array, axis: _t.Ints | None = None) -> _t.WithPullback[_t.Array]:
     """What `flip` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, axis)
+
+
+def _torch(x: _t.Array, axis: _t.Ints | None = None) -> _t.Array:
+    """`flip` on PyTorch tensors."""
+    return _op.torch(x, axis)

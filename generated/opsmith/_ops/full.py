@@ -61,3 +61,13 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `full` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(shape, fill_value, dtype, device)
+
+
+def _torch(
+    shape: _t.Ints,
+    fill_value: _t.Number,
+    dtype: _t.DType | None = None,
+    device: _t.Device | None = None,
+) -> _t.Array:
+    """`full` on PyTorch tensors."""
+    return _op.torch(shape, fill_value, dtype, device)

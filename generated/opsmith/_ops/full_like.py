@@ -19,6 +19,7 @@ _op = _Op(
             _s.Kernel("cpu", "any", _expand(["all"]), "opsmith._kernels.cpu.full_like"),
             _s.Kernel("gpu", "any", _expand(["all"]), "opsmith._kernels.gpu.full_like"),
         ),
+        has_gradient=True,
         rule="opsmith._rules.full_like",
     ),
 )
@@ -60,3 +61,13 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `full_like` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, fill_value, dtype, device)
+
+
+def _torch(
+    x: _t.Array,
+    fill_value: _t.Number,
+    dtype: _t.DType | None = None,
+    device: _t.Device | None = None,
+) -> _t.Array:
+    """`full_like` on PyTorch tensors."""
+    return _op.torch(x, fill_value, dtype, device)

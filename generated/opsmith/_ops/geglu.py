@@ -70,3 +70,12 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `geglu` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(gate, up, approximate)
+
+
+def _torch(
+    gate: _t.Array,
+    up: _t.Array,
+    approximate: _Literal["none", "tanh"] = "none",
+) -> _t.Array:
+    """`geglu` on PyTorch tensors."""
+    return _op.torch(gate, up, approximate)

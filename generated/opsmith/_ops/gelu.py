@@ -64,3 +64,8 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `gelu` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, approximate)
+
+
+def _torch(x: _t.Array, approximate: _Literal["none", "tanh"] = "none") -> _t.Array:
+    """`gelu` on PyTorch tensors."""
+    return _op.torch(x, approximate)

@@ -49,3 +49,8 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `isin` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x1, x2, invert)
+
+
+def _torch(x1: _t.Array, x2: _t.Array, invert: _t.Bool = False) -> _t.Array:
+    """`isin` on PyTorch tensors."""
+    return _op.torch(x1, x2, invert)

@@ -74,3 +74,13 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `layer_norm` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, weight, bias, eps)
+
+
+def _torch(
+    x: _t.Array,
+    weight: _t.Array | None = None,
+    bias: _t.Array | None = None,
+    eps: _t.Float = 1e-05,
+) -> _t.Array:
+    """`layer_norm` on PyTorch tensors."""
+    return _op.torch(x, weight, bias, eps)

@@ -58,3 +58,8 @@ def _infer(x: _t.MetaLike, y: _t.MetaLike, axis: _t.Int = -1) -> _t.Meta:
 def _vjp(x: _t.Array, y: _t.Array, axis: _t.Int = -1) -> _t.WithPullback[_t.Array]:
     """What `less_equal` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, y, axis)
+
+
+def _torch(x: _t.Array, y: _t.Array, axis: _t.Int = -1) -> _t.Array:
+    """`less_equal` on PyTorch tensors."""
+    return _op.torch(x, y, axis)

@@ -81,3 +81,15 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `linspace` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(start, stop, num, dtype, device, endpoint)
+
+
+def _torch(
+    start: _t.Number,
+    stop: _t.Number,
+    num: _t.Int,
+    dtype: _t.DType | None = None,
+    device: _t.Device | None = None,
+    endpoint: _t.Bool = True,
+) -> _t.Array:
+    """`linspace` on PyTorch tensors."""
+    return _op.torch(start, stop, num, dtype, device, endpoint)

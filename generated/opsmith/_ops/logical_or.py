@@ -48,3 +48,8 @@ def _infer(x1: _t.MetaLike, x2: _t.MetaLike) -> _t.Meta:
 def _vjp(x1: _t.Array, x2: _t.Array) -> _t.WithPullback[_t.Array]:
     """What `logical_or` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x1, x2)
+
+
+def _torch(x1: _t.Array, x2: _t.Array) -> _t.Array:
+    """`logical_or` on PyTorch tensors."""
+    return _op.torch(x1, x2)

@@ -60,3 +60,8 @@ def _infer(x: _t.MetaLike, mask: _t.MetaLike, axis: _t.Ints = -1) -> _t.Meta:
 def _vjp(x: _t.Array, mask: _t.Array, axis: _t.Ints = -1) -> _t.WithPullback[_t.Array]:
     """What `masked_softmax` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, mask, axis)
+
+
+def _torch(x: _t.Array, mask: _t.Array, axis: _t.Ints = -1) -> _t.Array:
+    """`masked_softmax` on PyTorch tensors."""
+    return _op.torch(x, mask, axis)

@@ -48,3 +48,8 @@ def _infer(x: _t.MetaLike) -> _t.Meta:
 def _vjp(x: _t.Array) -> _t.WithPullback[_t.Array]:
     """What `matrix_transpose` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x)
+
+
+def _torch(x: _t.Array) -> _t.Array:
+    """`matrix_transpose` on PyTorch tensors."""
+    return _op.torch(x)

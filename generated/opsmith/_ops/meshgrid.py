@@ -54,3 +54,11 @@ def _vjp(
 ) -> _t.WithPullback[_t.Tuple[_t.Array]]:
     """What `meshgrid` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(arrays, indexing)
+
+
+def _torch(
+    *arrays: _t.Array,
+    indexing: _Literal["xy", "ij"] = "xy",
+) -> _t.Tuple[_t.Array]:
+    """`meshgrid` on PyTorch tensors."""
+    return _op.torch(arrays, indexing)

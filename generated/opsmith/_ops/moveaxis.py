@@ -49,3 +49,8 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `moveaxis` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, source, destination)
+
+
+def _torch(x: _t.Array, source: _t.Ints, destination: _t.Ints) -> _t.Array:
+    """`moveaxis` on PyTorch tensors."""
+    return _op.torch(x, source, destination)

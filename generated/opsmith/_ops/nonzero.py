@@ -42,3 +42,8 @@ def _infer(x: _t.MetaLike) -> _t.Tuple[_t.Meta]:
 def _vjp(x: _t.Array) -> _t.WithPullback[_t.Tuple[_t.Array]]:
     """What `nonzero` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x)
+
+
+def _torch(x: _t.Array) -> _t.Tuple[_t.Array]:
+    """`nonzero` on PyTorch tensors."""
+    return _op.torch(x)

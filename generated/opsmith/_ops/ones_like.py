@@ -18,6 +18,7 @@ _op = _Op(
             _s.Kernel("cpu", "any", _expand(["all"]), "opsmith._kernels.cpu.ones_like"),
             _s.Kernel("gpu", "any", _expand(["all"]), "opsmith._kernels.gpu.ones_like"),
         ),
+        has_gradient=True,
         rule="opsmith._rules.ones_like",
     ),
 )
@@ -56,3 +57,12 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `ones_like` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, dtype, device)
+
+
+def _torch(
+    x: _t.Array,
+    dtype: _t.DType | None = None,
+    device: _t.Device | None = None,
+) -> _t.Array:
+    """`ones_like` on PyTorch tensors."""
+    return _op.torch(x, dtype, device)

@@ -57,3 +57,8 @@ def _infer(a: _t.MetaLike, b: _t.MetaLike) -> _t.Meta:
 def _vjp(a: _t.Array, b: _t.Array) -> _t.WithPullback[_t.Array]:
     """What `pairwise_distance` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(a, b)
+
+
+def _torch(a: _t.Array, b: _t.Array) -> _t.Array:
+    """`pairwise_distance` on PyTorch tensors."""
+    return _op.torch(a, b)

@@ -61,3 +61,8 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `permute_dims` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, axes, copy)
+
+
+def _torch(x: _t.Array, axes: _t.Ints, copy: _t.Bool = False) -> _t.Array:
+    """`permute_dims` on PyTorch tensors."""
+    return _op.torch(x, axes, copy)

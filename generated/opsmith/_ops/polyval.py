@@ -51,3 +51,8 @@ def _infer(x: _t.MetaLike, coeffs: _t.Floats) -> _t.Meta:
 def _vjp(x: _t.Array, coeffs: _t.Floats) -> _t.WithPullback[_t.Array]:
     """What `polyval` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, coeffs)
+
+
+def _torch(x: _t.Array, coeffs: _t.Floats) -> _t.Array:
+    """`polyval` on PyTorch tensors."""
+    return _op.torch(x, coeffs)

@@ -76,3 +76,13 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `prod` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, axis, dtype, keepdims)
+
+
+def _torch(
+    x: _t.Array,
+    axis: _t.Ints | None = None,
+    dtype: _t.DType | None = None,
+    keepdims: _t.Bool = False,
+) -> _t.Array:
+    """`prod` on PyTorch tensors."""
+    return _op.torch(x, axis, dtype, keepdims)

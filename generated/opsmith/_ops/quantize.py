@@ -64,3 +64,8 @@ def _infer(x: _t.MetaLike) -> QuantizeResult:
 def _vjp(x: _t.Array) -> _t.WithPullback[QuantizeResult]:
     """What `quantize` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x)
+
+
+def _torch(x: _t.Array) -> QuantizeResult:
+    """`quantize` on PyTorch tensors."""
+    return _op.torch(x)

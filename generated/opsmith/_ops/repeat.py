@@ -57,3 +57,8 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `repeat` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, repeats, axis)
+
+
+def _torch(x: _t.Array, repeats: _t.Array, axis: _t.Axis | None = None) -> _t.Array:
+    """`repeat` on PyTorch tensors."""
+    return _op.torch(x, repeats, axis)

@@ -55,3 +55,8 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `reshape` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, shape, copy)
+
+
+def _torch(x: _t.Array, shape: _t.Ints, copy: _t.Bool | None = None) -> _t.Array:
+    """`reshape` on PyTorch tensors."""
+    return _op.torch(x, shape, copy)

@@ -67,3 +67,12 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `rms_norm` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, weight, eps)
+
+
+def _torch(
+    x: _t.Array,
+    weight: _t.Array | None = None,
+    eps: _t.Float = 1e-06,
+) -> _t.Array:
+    """`rms_norm` on PyTorch tensors."""
+    return _op.torch(x, weight, eps)

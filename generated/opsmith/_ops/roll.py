@@ -54,3 +54,8 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `roll` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, shift, axis)
+
+
+def _torch(x: _t.Array, shift: _t.Ints, axis: _t.Ints | None = None) -> _t.Array:
+    """`roll` on PyTorch tensors."""
+    return _op.torch(x, shift, axis)

@@ -58,3 +58,8 @@ def _infer(x: _t.MetaLike, cos: _t.MetaLike, sin: _t.MetaLike) -> _t.Meta:
 def _vjp(x: _t.Array, cos: _t.Array, sin: _t.Array) -> _t.WithPullback[_t.Array]:
     """What `rope` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, cos, sin)
+
+
+def _torch(x: _t.Array, cos: _t.Array, sin: _t.Array) -> _t.Array:
+    """`rope` on PyTorch tensors."""
+    return _op.torch(x, cos, sin)

@@ -72,3 +72,13 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `searchsorted` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x1, x2, sorter, side)
+
+
+def _torch(
+    x1: _t.Array,
+    x2: _t.Array,
+    sorter: _t.Array | None = None,
+    side: _Literal["left", "right"] = "left",
+) -> _t.Array:
+    """`searchsorted` on PyTorch tensors."""
+    return _op.torch(x1, x2, sorter, side)

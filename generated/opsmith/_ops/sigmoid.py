@@ -49,3 +49,8 @@ def _infer(x: _t.MetaLike) -> _t.Meta:
 def _vjp(x: _t.Array) -> _t.WithPullback[_t.Array]:
     """What `sigmoid` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x)
+
+
+def _torch(x: _t.Array) -> _t.Array:
+    """`sigmoid` on PyTorch tensors."""
+    return _op.torch(x)

@@ -57,3 +57,8 @@ def _infer(x: _t.MetaLike, axis: _t.Ints = -1) -> _t.Meta:
 def _vjp(x: _t.Array, axis: _t.Ints = -1) -> _t.WithPullback[_t.Array]:
     """What `softmax` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, axis)
+
+
+def _torch(x: _t.Array, axis: _t.Ints = -1) -> _t.Array:
+    """`softmax` on PyTorch tensors."""
+    return _op.torch(x, axis)

@@ -63,3 +63,12 @@ def _vjp(
 ) -> _t.WithPullback[_t.List[_t.Array]]:
     """What `split` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, num_or_sections, axis)
+
+
+def _torch(
+    x: _t.Array,
+    num_or_sections: _t.Int | _t.Ints,
+    axis: _t.Axis = 0,
+) -> _t.List[_t.Array]:
+    """`split` on PyTorch tensors."""
+    return _op.torch(x, num_or_sections, axis)

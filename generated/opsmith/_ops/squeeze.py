@@ -39,3 +39,8 @@ def _infer(x: _t.MetaLike, axis: _t.Ints) -> _t.Meta:
 def _vjp(x: _t.Array, axis: _t.Ints) -> _t.WithPullback[_t.Array]:
     """What `squeeze` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, axis)
+
+
+def _torch(x: _t.Array, axis: _t.Ints) -> _t.Array:
+    """`squeeze` on PyTorch tensors."""
+    return _op.torch(x, axis)

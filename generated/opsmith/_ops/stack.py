@@ -49,3 +49,8 @@ def _infer(xs: _t.Sequence[_t.MetaLike], axis: _t.Axis = 0) -> _t.Meta:
 def _vjp(xs: _t.Sequence[_t.Array], axis: _t.Axis = 0) -> _t.WithPullback[_t.Array]:
     """What `stack` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(xs, axis)
+
+
+def _torch(xs: _t.Sequence[_t.Array], axis: _t.Axis = 0) -> _t.Array:
+    """`stack` on PyTorch tensors."""
+    return _op.torch(xs, axis)

@@ -55,3 +55,8 @@ def _infer(shape: _t.Ints, device: _t.Device | None = None) -> _t.Meta:
 def _vjp(shape: _t.Ints, device: _t.Device | None = None) -> _t.WithPullback[_t.Array]:
     """What `strings_empty` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(shape, device)
+
+
+def _torch(shape: _t.Ints, device: _t.Device | None = None) -> _t.Array:
+    """`strings_empty` on PyTorch tensors."""
+    return _op.torch(shape, device)

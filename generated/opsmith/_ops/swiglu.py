@@ -49,3 +49,8 @@ def _infer(gate: _t.MetaLike, up: _t.MetaLike) -> _t.Meta:
 def _vjp(gate: _t.Array, up: _t.Array) -> _t.WithPullback[_t.Array]:
     """What `swiglu` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(gate, up)
+
+
+def _torch(gate: _t.Array, up: _t.Array) -> _t.Array:
+    """`swiglu` on PyTorch tensors."""
+    return _op.torch(gate, up)

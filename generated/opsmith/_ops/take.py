@@ -50,3 +50,8 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `take` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, indices, axis)
+
+
+def _torch(x: _t.Array, indices: _t.Array, axis: _t.Int | None = None) -> _t.Array:
+    """`take` on PyTorch tensors."""
+    return _op.torch(x, indices, axis)

@@ -59,3 +59,8 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `take_along_axis` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, indices, axis)
+
+
+def _torch(x: _t.Array, indices: _t.Array, axis: _t.Axis = -1) -> _t.Array:
+    """`take_along_axis` on PyTorch tensors."""
+    return _op.torch(x, indices, axis)

@@ -61,3 +61,8 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `tensordot` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x1, x2, axes)
+
+
+def _torch(x1: _t.Array, x2: _t.Array, axes: _t.Int | _t.IntLists = 2) -> _t.Array:
+    """`tensordot` on PyTorch tensors."""
+    return _op.torch(x1, x2, axes)

@@ -39,3 +39,8 @@ def _infer(x: _t.MetaLike, repetitions: _t.Ints) -> _t.Meta:
 def _vjp(x: _t.Array, repetitions: _t.Ints) -> _t.WithPullback[_t.Array]:
     """What `tile` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, repetitions)
+
+
+def _torch(x: _t.Array, repetitions: _t.Ints) -> _t.Array:
+    """`tile` on PyTorch tensors."""
+    return _op.torch(x, repetitions)

@@ -52,3 +52,8 @@ def _infer(x: _t.MetaLike, k: _t.Int = 0) -> _t.Meta:
 def _vjp(x: _t.Array, k: _t.Int = 0) -> _t.WithPullback[_t.Array]:
     """What `triu` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, k)
+
+
+def _torch(x: _t.Array, k: _t.Int = 0) -> _t.Array:
+    """`triu` on PyTorch tensors."""
+    return _op.torch(x, k)

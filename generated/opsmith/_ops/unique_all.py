@@ -66,3 +66,8 @@ def _infer(x: _t.MetaLike) -> UniqueAllResult:
 def _vjp(x: _t.Array) -> _t.WithPullback[UniqueAllResult]:
     """What `unique_all` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x)
+
+
+def _torch(x: _t.Array) -> UniqueAllResult:
+    """`unique_all` on PyTorch tensors."""
+    return _op.torch(x)

@@ -58,3 +58,8 @@ def _infer(x: _t.MetaLike) -> UniqueCountsResult:
 def _vjp(x: _t.Array) -> _t.WithPullback[UniqueCountsResult]:
     """What `unique_counts` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x)
+
+
+def _torch(x: _t.Array) -> UniqueCountsResult:
+    """`unique_counts` on PyTorch tensors."""
+    return _op.torch(x)

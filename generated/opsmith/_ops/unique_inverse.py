@@ -58,3 +58,8 @@ def _infer(x: _t.MetaLike) -> UniqueInverseResult:
 def _vjp(x: _t.Array) -> _t.WithPullback[UniqueInverseResult]:
     """What `unique_inverse` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x)
+
+
+def _torch(x: _t.Array) -> UniqueInverseResult:
+    """`unique_inverse` on PyTorch tensors."""
+    return _op.torch(x)

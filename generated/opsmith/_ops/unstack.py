@@ -64,3 +64,12 @@ def _vjp(
 ) -> _t.WithPullback[_t.Tuple[_t.Array]]:
     """What `unstack` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, axis, num)
+
+
+def _torch(
+    x: _t.Array,
+    axis: _t.Axis = 0,
+    num: _t.Int | None = None,
+) -> _t.Tuple[_t.Array]:
+    """`unstack` on PyTorch tensors."""
+    return _op.torch(x, axis, num)

@@ -77,3 +77,13 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `var` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, axis, correction, keepdims)
+
+
+def _torch(
+    x: _t.Array,
+    axis: _t.Ints | None = None,
+    correction: _t.Float = 0.0,
+    keepdims: _t.Bool = False,
+) -> _t.Array:
+    """`var` on PyTorch tensors."""
+    return _op.torch(x, axis, correction, keepdims)

@@ -56,3 +56,8 @@ def _infer(x1: _t.MetaLike, x2: _t.MetaLike, axis: _t.Int = -1) -> _t.Meta:
 def _vjp(x1: _t.Array, x2: _t.Array, axis: _t.Int = -1) -> _t.WithPullback[_t.Array]:
     """What `vecdot` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x1, x2, axis)
+
+
+def _torch(x1: _t.Array, x2: _t.Array, axis: _t.Int = -1) -> _t.Array:
+    """`vecdot` on PyTorch tensors."""
+    return _op.torch(x1, x2, axis)

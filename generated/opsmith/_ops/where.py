@@ -59,3 +59,8 @@ def _infer(condition: _t.MetaLike, x1: _t.MetaLike, x2: _t.MetaLike) -> _t.Meta:
 def _vjp(condition: _t.Array, x1: _t.Array, x2: _t.Array) -> _t.WithPullback[_t.Array]:
     """What `where` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(condition, x1, x2)
+
+
+def _torch(condition: _t.Array, x1: _t.Array, x2: _t.Array) -> _t.Array:
+    """`where` on PyTorch tensors."""
+    return _op.torch(condition, x1, x2)

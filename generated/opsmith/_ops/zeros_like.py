@@ -28,6 +28,7 @@ _op = _Op(
                 "opsmith._kernels.gpu.zeros_like",
             ),
         ),
+        has_gradient=True,
         rule="opsmith._rules.zeros_like",
     ),
 )
@@ -66,3 +67,12 @@ def _vjp(
 ) -> _t.WithPullback[_t.Array]:
     """What `zeros_like` returns, and a function from its gradients to the inputs'."""
     return _op.vjp(x, dtype, device)
+
+
+def _torch(
+    x: _t.Array,
+    dtype: _t.DType | None = None,
+    device: _t.Device | None = None,
+) -> _t.Array:
+    """`zeros_like` on PyTorch tensors."""
+    return _op.torch(x, dtype, device)

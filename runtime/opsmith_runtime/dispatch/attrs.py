@@ -10,6 +10,7 @@ import numpy as np
 from opsmith_runtime import backends, dtypes, rules
 from opsmith_runtime.errors import AttrError, DTypeError
 from opsmith_runtime.schema import Attr
+from opsmith_runtime.unknowns import Unknown
 
 
 class _Mismatch(Exception):
@@ -46,8 +47,8 @@ def _number(value: Any, kinds: str, *, one_element: bool = False) -> Any:
     raise _Mismatch
 
 
-def _integer(value: Any) -> int:
-    return int(_number(value, "iu", one_element=True))
+def _integer(value: Any) -> Any:
+    return value if isinstance(value, Unknown) else int(_number(value, "iu", one_element=True))
 
 
 def _real(value: Any, *, one_element: bool = False) -> float:

@@ -1,6 +1,5 @@
 """`out=`: its checks, and results that are computed first and then written to it."""
 
-import operator
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -14,13 +13,15 @@ from opsmith_runtime.dispatch.inputs import as_array
 from opsmith_runtime.errors import AttrError, DTypeError, ShapeError
 from opsmith_runtime.schema import Schema
 
-# Makes the result of an op with one output from the list of its outputs.
-only = operator.itemgetter(0)
+
+def only(outputs: Sequence[Any]) -> Any:
+    """The result of an op with one output, from the list of its outputs."""
+    return outputs[0]
 
 
 def gatherer(schema: Schema, result: Any) -> Function:
     """The function from a list of the outputs to the op's result, which may be a named tuple."""
-    make: Function = result._make if result else only
+    make: Function = (lambda values: result(*values)) if result else only
     if not any(spec.as_tuple for spec in schema.outputs):
         return make
     kinds = [spec.as_tuple for spec in schema.outputs]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from opsmith_runtime import dtypes, unrolling
+from opsmith_runtime import dtypes, rules, unrolling
 from opsmith_runtime.backends.protocol import Backend, Elementwise, Function
 from opsmith_runtime.dispatch import bounds, destinations, inference, launching
 from opsmith_runtime.dispatch import inputs as given
@@ -84,6 +84,25 @@ def plan(call: Checked, program: Program, backend: Backend, out: Any, gather: Fu
     else:
         made = _writing(schema, task, outs, gather)
     return taking_arguments(checking(call, task, made), operands, len(call.inputs))
+
+
+def on_part(
+    call: Checked, program: Program, backend: Backend, values: Sequence[Any], metas: Sequence[Meta]
+) -> list[Any]:
+    """A program's outputs for blocks of a call's arrays. Sizes, as numbers, are the call's."""
+    operands = [
+        operand(backend, at, *pair) for at, pair in enumerate(zip(values, metas, strict=True))
+    ]
+    whole = inference.extents(call)
+    part = whole._replace(leading=rules.broadcast_shapes([meta.shape for meta in metas]))
+    task = Task(backend, program, part, [each.layout for each in operands], whole=whole)
+    made = (
+        _plain(task, list, call._replace(inputs=values))
+        if is_complex(program)
+        else allocating(task, list)
+    )
+    run, pack, *_ = taking_arguments(made, operands, len(values))
+    return run(pack(call.attrs), None, *values)  # type: ignore[no-any-return]
 
 
 def checking(call: Checked, task: Task, made: Plan) -> Plan:

@@ -5,7 +5,9 @@ from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
 
-from opsmith_runtime import backends, dtypes
+import numpy as np
+
+from opsmith_runtime import backends, bridges, dtypes
 from opsmith_runtime.backends.protocol import Backend, Function
 from opsmith_runtime.dispatch import bodies, destinations, formulas, inference, keys
 from opsmith_runtime.dispatch import inputs as given
@@ -24,21 +26,31 @@ from opsmith_runtime.tracebacks import failures
 
 
 class Gradient:
-    def __init__(self, op: Op) -> None:
+    """`wanted` says for each input whether it needs a gradient. By default all do.
+
+    `pulled` takes the inputs, the outputs' gradients, the attrs, and the result: for a formula,
+    None will do.
+    """
+
+    def __init__(self, op: Op, wanted: Sequence[bool] | None = None) -> None:
+        self._wanted = wanted or [True] * len(op.schema.inputs)
         self._op, self._schema = op, op.schema
         schema = op.schema
         seeds = [Input(f"d{spec.name}", spec.list, optional=True) for spec in schema.outputs]
         # The pullback as an op of the inputs and the outputs' gradients. `out` is the result.
         self._backward = schema._replace(inputs=(*schema.inputs, *seeds))
         self._plans = Plans()
-        self._keyed = keys.keyed(self._backward, self._plans.get, self._first_call, by_out=False)
+        self.pulled = keys.keyed(self._backward, self._plans.get, self._first_call, by_out=False)
 
     def vjp(self, *arguments: Any) -> tuple[Any, Function]:
         """`arguments` are the inputs and the attrs, by position."""
-        schema, keyed = self._schema, self._keyed
+        schema, keyed = self._schema, self.pulled
         if not schema.has_gradient:
             raise GradientError(f"{schema.name}: the op has no gradient")
         result = self._op.call(*arguments, None)
+        if type(result) is not np.ndarray and (library := bridges.needed_for([result])):
+            hint = "call the op, and use autograd" if library == "torch" else "compute() them first"
+            raise GradientError(f"{schema.name}: vjp does not take {library}'s arrays; {hint}")
         # The caller may go on to change a list that it passed.
         arguments = tuple([list(each) if type(each) is list else each for each in arguments])
         inputs, attrs = arguments[: len(schema.inputs)], arguments[len(schema.inputs) :]
@@ -63,7 +75,7 @@ class Gradient:
                 for index, (spec, value) in enumerate(zip(specs, arguments, strict=False))
             ]
             if not all(map(operator.is_, arrays, arguments)):
-                return self._keyed(*arrays, *attrs, result)
+                return self.pulled(*arrays, *attrs, result)
             plan = self._plan(arrays, attrs, result)
             self._plans.keep(key, plan, arrays)
             return plan(result, *arrays)
@@ -77,7 +89,11 @@ class Gradient:
         named = [(spec.name, value) for spec, value in given.each(self._backward, arrays)]
         place = given.place_of(named) or given.Place(backends.named("cpu"))
         call.attrs.update({a.name: place.backend.name for a in schema.attrs if "device" in a.types})
-        outputs = inference.per_output(schema, result, schema.name)
+        outputs = (
+            inference.outputs(call)
+            if result is None
+            else inference.per_output(schema, result, schema.name)
+        )
         for spec, seed, output in zip(
             self._backward.inputs[count:], arrays[count:], outputs, strict=True
         ):
@@ -97,9 +113,9 @@ class Gradient:
         name, plan = place.backend.name, None
         kernel = max(kernels, key=lambda k: (k in fitting, k.backend == name))
         if kernel.is_formula:
-            plan = _formula_plan(call, kernel, place, arrays[count:])
+            plan = _formula_plan(call, kernel, place, arrays[count:], self._wanted)
         elif kernel.backend == name:
-            plan = _body_plan(call, kernel, place.backend, outputs)
+            plan = _body_plan(call, kernel, place.backend, outputs, self._wanted)
         elif name == "cpu" or all(k.backend != "cpu" for k in fitting):
             raise GradientError(f"there is no gradient for dtype {call.dtype} on {name}")
         plan = plan or self._through_the_host(place.backend, attrs)
@@ -114,7 +130,7 @@ class Gradient:
             self._op.warn_of_fallback(backend.name, f"the gradient of {self._schema.name}")
             *moved, on_host = destinations.nested(to_host, [*arrays, result])
             return tuple(
-                destinations.nested(backend.from_host, self._keyed(*moved, *attrs, on_host))
+                destinations.nested(backend.from_host, self.pulled(*moved, *attrs, on_host))
             )
 
         return run
@@ -155,7 +171,7 @@ def _gathered(call: Checked, gradients: dict[int, Any]) -> tuple[Any, ...]:
 
 
 def _formula_plan(
-    call: Checked, kernel: Kernel, place: given.Place, seeds: list[Any]
+    call: Checked, kernel: Kernel, place: given.Place, seeds: list[Any], wanted: Sequence[bool]
 ) -> Function | None:
     """None if the device cannot run it."""
     count, formula, backend = len(call.inputs), inference.formula_of(kernel), place.backend
@@ -174,7 +190,11 @@ def _formula_plan(
     ]
     # An aligned input has no dimensions for its padding, and a Python integer no gradient.
     shapes = [given.shape_of(call.inputs[position]) for position in positions]
-    kept = [at for at, position in enumerate(positions) if _is_floating(call.inputs[position])]
+    kept = [
+        at
+        for at, position in enumerate(positions)
+        if wanted[position] and _is_floating(call.inputs[position])
+    ]
     program = program._replace(
         outputs=tuple(program.outputs[at] for at in kept),
         subscripts=tuple((program.subscripts or ())[at][: len(shapes[at])] for at in kept),
@@ -197,16 +217,19 @@ def _formula_plan(
     return partial(run, pack(call.attrs))
 
 
-def _body_plan(call: Checked, kernel: Kernel, backend: Backend, outputs: list[Any]) -> Function:
+def _body_plan(
+    call: Checked, kernel: Kernel, backend: Backend, outputs: list[Any], wanted: Sequence[bool]
+) -> Function:
     schema, count, xp = call.schema, len(call.inputs), backend.xp
     functions = bodies.module_of(kernel)._backward
     prepare = bodies.preparer(call, kernel, backend) or list
     metas = destinations.nested(lambda array: Meta(array.shape, array.dtype), outputs)
     meta = metas[0] if len(metas) == 1 else tuple(metas)
-    wanted = [
+    jobs = [
         (position, spec, functions[spec.name])
         for position, spec in enumerate(schema.inputs)
         if spec.name in functions
+        and wanted[position]
         and any(map(_is_floating, destinations.arrays(call.inputs[position])))
     ]
 
@@ -226,7 +249,7 @@ def _body_plan(call: Checked, kernel: Kernel, backend: Backend, outputs: list[An
         scope = (meta, *call.attrs.values(), *prepare(arrays[:count]), *outputs, *seeds)
         held = Held(backend, [arrays, outputs])
         gradients = {}
-        for position, spec, function in wanted:
+        for position, spec, function in jobs:
             with failures(f"the {backend.name} backward of {spec.name}"):
                 value = function(*scope)
             gradients[position] = _fitted(

@@ -99,10 +99,12 @@ def variant(call: Checked, *, indexed: bool) -> Variant:
     schema, shapes = call.schema, [meta and meta.shape for meta in call.metas]
     settings = settings_of(schema, call.attrs)
     dtype, stored = call.dtype or "float64", stored_dtypes(call)
-    return variant_of(schema, dtype, stored, settings, shapes if indexed else None, _axes(call))
+    return variant_of(
+        schema, dtype, stored, settings, shapes if indexed else None, reduced_axes(call)
+    )
 
 
-def _axes(call: Checked) -> tuple[int, ...]:
+def reduced_axes(call: Checked) -> tuple[int, ...]:
     """The axes that `reduce` names, in order."""
     named = call.schema.reduce
     if named is None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opsmith_runtime import backends, dtypes
+from opsmith_runtime import backends, bridges, dtypes
 from opsmith_runtime.backends.protocol import Backend
 from opsmith_runtime.dtypes import KIND, PYTHON_DEFAULT
 from opsmith_runtime.errors import DeviceError, DTypeError, ShapeError
@@ -46,6 +46,8 @@ def as_array(name: str, value: Any) -> Any:
         )
     if not isinstance(value, np.ndarray) and backends.owner(value):
         return value
+    if bridges.needed_for([value]) == "dask":
+        raise DTypeError(f"{name} is a Dask array, which would be computed here; call compute()")
     try:
         array = np.asarray(value)
     except ValueError as error:

@@ -42,9 +42,11 @@ class Task(NamedTuple):
     inputs: list[Layout]
     # The attrs that may change while the plan stays.
     late: Collection[str] = ()
+    # If the operands are blocks of larger arrays, the extents of those.
+    whole: Extents | None = None
 
     def params(self, program: Program, attrs: Mapping[str, Any]) -> list[np.generic]:
-        return host.param_values(program, attrs, self.extents.of)
+        return host.param_values(program, attrs, (self.whole or self.extents).of)
 
     def packed(self, program: Program, attrs: Mapping[str, Any]) -> Any:
         return self.backend.pack(program, self.params(program, attrs))

@@ -5,10 +5,10 @@ import operator
 import sys
 import warnings
 from collections.abc import Hashable, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
-from opsmith_runtime import backends, extensions, loading
+from opsmith_runtime import backends, bridges, extensions, loading
 from opsmith_runtime.backends.protocol import Backend, Function
 from opsmith_runtime.dispatch import bodies, destinations, formulas, inference, keys, selection
 from opsmith_runtime.dispatch import inputs as given
@@ -19,6 +19,7 @@ from opsmith_runtime.dispatch.plans import Plans
 from opsmith_runtime.dispatch.shortcuts import Shortcuts
 from opsmith_runtime.errors import FallbackWarning, KernelError, OpError, ShapeError
 from opsmith_runtime.meta import Meta
+from opsmith_runtime.registry import op_named
 from opsmith_runtime.schema import Kernel, Schema
 
 
@@ -30,10 +31,11 @@ class Op:
 
     def __init__(self, schema: Schema, result: Any = None) -> None:
         self.schema = schema
-        self._gather: Function = destinations.gatherer(schema, result)
+        self.gather: Function = destinations.gatherer(schema, result)
         self._plans = Plans()
         self._late = late_attrs(schema)
         self._params: dict[Hashable, Params] = {}
+        self._bridges: dict[str, Any] = {}
         self._fallen_back: set[str] = set()
         self._keyed = keys.keyed(schema, self._plans.get, self._first_call, self._late)
         self._shortcuts = Shortcuts(schema, self._keyed, partial(setattr, self, "call"))
@@ -50,7 +52,7 @@ class Op:
             metas = inference.outputs(call)
             if dtype := selection.dtype_of(call, metas):
                 inference.check_registered(schema, dtype)
-            return self._gather(metas)
+            return self.gather(metas)
         except OpError as error:
             error.blame(schema.name)
             raise
@@ -60,10 +62,33 @@ class Op:
         """Takes the inputs and the attrs, and gives the result and its pullback."""
         return loading.load("opsmith_runtime.dispatch.gradients").Gradient(self).vjp  # type: ignore[no-any-return]
 
+    def bridge(self, name: str) -> Any:
+        """This op for the arrays of "torch" or of "dask"."""
+        if name not in self._bridges:
+            # Such a library takes locks of its own as it is imported.
+            module = loading.load_with_setup(f"opsmith_runtime.bridges.{name}")
+            with loading.lock:
+                if name not in self._bridges:
+                    self._bridges[name] = module.Bridge(self)
+                    vars(self)[name] = self._bridges[name].call
+        return self._bridges[name]
+
+    def torch(self, *arguments: Any) -> Any:
+        """Takes the inputs and the attrs, and gives tensors. The bridge takes its place."""
+        return self.bridge("torch").call(*arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        schema = self.schema
+        return (op_named, (schema.package, schema.name)) if schema.package else (_made, (schema,))
+
     def _first_call(self, key: Hashable, *arguments: Any) -> Any:
         schema, count = self.schema, len(self.schema.inputs)
         attrs, out = arguments[count:-1], arguments[-1]
         try:
+            if library := bridges.needed_for(arguments[:count]):
+                bridge = self.bridge(library)
+                result = bridge.call(*arguments[:-1])
+                return result if out is None else bridge.write(result, out)
             inputs = list(map(given.admit, schema.inputs, arguments))
             admitted = destinations.admit(out)
             if admitted is not out or not all(map(operator.is_, inputs, arguments)):
@@ -99,7 +124,7 @@ class Op:
             program = inference.program_of(call, kernel)
             if schema.rule and metas != (computed := inference.formula_outputs(call, kernel)):
                 raise KernelError(f"the formula gives {computed}, but {metas} was inferred")
-            made = formulas.plan(call, program, backend, out, self._gather)
+            made = formulas.plan(call, program, backend, out, self.gather)
             params = made.pack(call.attrs)
             plan: Function = partial(made.run, params)
             if self._late:
@@ -117,7 +142,7 @@ class Op:
 
     def _body(self, call: Checked, kernel: Kernel, backend: Backend, metas: list[Any]) -> Function:
         def planned(attrs: dict[str, Any]) -> Function:
-            return bodies.plan(call._replace(attrs=attrs), kernel, backend, metas, self._gather)
+            return bodies.plan(call._replace(attrs=attrs), kernel, backend, metas, self.gather)
 
         # Only a body that extends a formula meets late attrs.
         if self._late:
@@ -174,7 +199,15 @@ class Op:
         return run
 
 
+@lru_cache(maxsize=256)
+def _made(schema: Schema) -> Op:
+    return Op(schema)
+
+
 def _as_meta(name: str, value: Any) -> Any:
+    if bridges.needed_for([value]) and hasattr(value, "shape"):
+        shape = [None if size != size else size for size in value.shape]
+        return Meta(shape, str(value.dtype).removeprefix("torch."))
     return value if isinstance(value, Meta) else given.as_array(name, value)
 
 

@@ -3,6 +3,7 @@
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 from typing import Any
 
@@ -132,9 +133,21 @@ class Evaluator(ABC):
     def _wide_term(self, expression: ast.expr) -> Term:
         return self._numeric(self.value(expression, keeps_uint64=True), expression)
 
+    def _hash(self, expression: ast.expr) -> Term:
+        """Arithmetic that gives a uint64 wraps as it does outside a subscript."""
+        if self._in_subscript:
+            self._in_subscript = False
+            try:
+                with suppress(FormulaError):
+                    if (term := self.term(expression)).dtype == "uint64":
+                        return term
+            finally:
+                self._in_subscript = True
+        return self._wide_term(expression)
+
     def _shrunk(self, operation: ast.BinOp) -> Term:
         """In a subscript such as `hash % n`, all the bits of a uint64 count."""
-        left, right = self._wide_term(operation.left), self.term(operation.right)
+        left, right = self._hash(operation.left), self.term(operation.right)
         if self._in_subscript and left.dtype == "uint64":
             if dtypes.KIND[right.dtype] == "i" and (right.constant or 0) >= 0:
                 right = self.algebra.astype(right, "uint64")

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -32,19 +32,35 @@ def check(op: Subject, backend: Backend, key: KernelKey) -> bool:
     schema, random, checked = op.schema, np.random.default_rng(1), False
     in_float64 = _in_float64(op)
     for call, _ in op.successes(backend, key) if in_float64 else ():
-        if any(array.size > _LARGEST for _, array in given.each(schema, call.inputs)):
-            continue
-        assert in_float64 is not None
-        evaluate = partial(in_float64, call.attrs)
-        for inputs in _smooth_points(schema, call.inputs, random):
-            if _can_be_differenced(evaluate, given.mapped(schema, inputs, lambda _, a: widened(a))):
-                seeds, gradients = _pulled_back(op, backend, Call(inputs, call.attrs), random)
-                _assert_slopes(schema, evaluate, inputs, seeds, gradients, str(call), random)
-                checked = True
-                break
+        if inputs := smooth_point(op, call, random):
+            assert in_float64 is not None
+            seeds, gradients = _pulled_back(op, backend, Call(inputs, call.attrs), random)
+            evaluate = partial(in_float64, call.attrs)
+            _assert_slopes(schema, evaluate, inputs, seeds, gradients, str(call), random)
+            checked = True
     return checked
 
 
+def smooth_point(op: Subject, call: Call, random: Any = 1) -> list[Any] | None:
+    """Inputs like a call's at which finite differences mean something, if any are found."""
+    schema, in_float64 = op.schema, _in_float64(op)
+    if in_float64 and all(a.size <= _LARGEST for _, a in given.each(schema, call.inputs)):
+        for inputs in _smooth_points(schema, call.inputs, np.random.default_rng(random)):
+            wide = given.mapped(schema, inputs, lambda _, array: widened(array))
+            if _can_be_differenced(partial(in_float64, call.attrs), wide):
+                return inputs
+    return None
+
+
+def with_gradients(op: Subject, call: Call) -> list[bool]:
+    """For each array of a call, whether the op gives it a gradient."""
+    _, gradients = _pulled_back(op, backends.named("cpu"), call, np.random.default_rng(1))
+    pairs = zip(op.schema.inputs, call.inputs, gradients, strict=True)
+    listed = (g if spec.list else [g] for spec, value, g in pairs if value is not None)
+    return [each is not None for items in listed for each in items]
+
+
+@lru_cache(maxsize=1)
 def _in_float64(op: Subject) -> Callable[[dict[str, Any], list[Any]], list[Any]] | None:
     """A function from attrs and float64 inputs to the flat outputs, if there can be one."""
     schema, cpu = op.schema, backends.named("cpu")

@@ -19,7 +19,7 @@ from opsmith_runtime.errors import DeviceError, DTypeError
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.registry import Registry
 from opsmith_runtime.schema import KernelKey, Schema
-from opsmith_runtime.testing import calls, slopes
+from opsmith_runtime.testing import bridges, calls, slopes
 from opsmith_runtime.testing.calls import Call
 from opsmith_runtime.testing.comparing import assert_close, written_precision
 from opsmith_runtime.testing.examples import Example, as_array, named_outputs, names_dtype
@@ -159,6 +159,12 @@ class Suite:
     def check_gradient(self, key: KernelKey) -> None:
         if not slopes.check(self.op, _backend(key.backend), key):
             pytest.skip("finite differences need finite float64 results, or a reference")
+
+    def check_torch(self, *, differentiates: bool) -> None:
+        bridges.check_torch(self.op, differentiates=differentiates)
+
+    def check_dask(self) -> None:
+        bridges.check_dask(self.op)
 
     def check_refusals(self) -> None:
         schema, cpu = self.schema, backends.named("cpu")

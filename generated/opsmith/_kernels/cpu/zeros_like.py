@@ -9,3 +9,10 @@ from opsmith_runtime.blocks import filled
 
 def _kernel(meta, dtype, device, x):
     return filled(xp.empty_like(x, meta.dtype), 0)
+
+
+def _dx(meta, dtype, device, x, out, dout):
+    return 0.0
+
+
+_backward = {"x": _dx}

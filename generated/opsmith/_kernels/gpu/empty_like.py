@@ -6,3 +6,10 @@ import cupy as xp
 
 def _kernel(meta, dtype, device, x):
     return xp.empty_like(x, meta.dtype)
+
+
+def _dx(meta, dtype, device, x, out, dout):
+    return 0.0
+
+
+_backward = {"x": _dx}

@@ -9,3 +9,10 @@ from opsmith_runtime.blocks import filled
 
 def _kernel(meta, fill_value, dtype, device, x):
     return filled(xp.empty_like(x, meta.dtype), fill_value)
+
+
+def _dx(meta, fill_value, dtype, device, x, out, dout):
+    return 0.0
+
+
+_backward = {"x": _dx}

@@ -19,6 +19,7 @@ from opsmith_runtime.devices import to_device
 from . import infer
 from . import registry
 from . import vjp
+from . import torch
 
 __all__ = [
     "AttrError",
@@ -38,5 +39,6 @@ __all__ = [
     "registry",
     "set_num_threads",
     "to_device",
+    "torch",
     "vjp",
 ]

@@ -81,7 +81,7 @@ class OpenClBackend(Backend):
         return "float64" not in used or has_float64(device or devices.default())
 
     def pack(self, program: Program, values: Sequence[np.generic]) -> Any:
-        return [values[at].tobytes() for at in param_order(program, "c")]
+        return [launches.bits(values[at]) for at in param_order(program, "c")]
 
     def prepare(self, job: Elementwise) -> Function:
         return elementwise.launch(job)

@@ -50,18 +50,23 @@ class Kernel:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         program = cl.Program(context, _prelude() + source).build(options, [device])
         self._kernel, self._lock = cl.Kernel(program, "run"), threading.Lock()
+        self._is_typed = False
         most = self._kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
         self.group: int = min(_MOST_THREADS, most)
 
     def launch(self, queue: Any, threads: int, arguments: Sequence[Any], after: list[Any]) -> Any:
-        size = -(-threads // self.group) * self.group
+        """An argument is a buffer, or a number as a NumPy integer with its bits."""
         # A kernel holds its arguments until it is queued.
         with self._lock:
-            for position, argument in enumerate(arguments):
-                self._kernel.set_arg(position, argument)
-            return cl.enqueue_nd_range_kernel(
-                queue, self._kernel, (size,), (self.group,), wait_for=after
-            )
+            if not self._is_typed:  # Told the types, pyopencl need not try each in turn.
+                types = [a.dtype if isinstance(a, np.generic) else None for a in arguments]
+                self._kernel.set_scalar_arg_dtypes(types)
+                self._is_typed = True
+            return self._kernel(queue, (threads,), (self.group,), *arguments, wait_for=after)
+
+
+def bits(number: Any) -> np.generic:
+    return number.view(f"u{number.itemsize}")[()]  # type: ignore[no-any-return]
 
 
 compiled = lru_cache(maxsize=4096)(Kernel)
@@ -107,7 +112,7 @@ def launcher(
         )
         context = queue.context
         kernel = compiled(source, context, queue.device, is_aligned)
-        arguments = [o.tobytes() if type(o) is np.ndarray else o.base_data for o in operands]
+        arguments = [bits(o) if type(o) is np.ndarray else o.base_data for o in operands]
         arguments += [*params, *(np.int64(array.offset) for array in arrays), table(context)]
         count = rows * -(-length // kernel.group) * kernel.group
         event = kernel.launch(queue, count, arguments, [e for a in arrays for e in a.events])

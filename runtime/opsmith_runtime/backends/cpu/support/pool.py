@@ -12,11 +12,11 @@ from opsmith_runtime import threads
 from opsmith_runtime.backends.cpu.llvm.functions import WORD, Function, Module, Record
 from opsmith_runtime.backends.cpu.llvm.jit import immortal
 from opsmith_runtime.backends.cpu.llvm.target import is_x86
-from opsmith_runtime.backends.cpu.llvm.values import Value, at_most
+from opsmith_runtime.backends.cpu.llvm.values import Value, at_most, where
 
 _POOL = ("workers", "busy", "job", "inside")
 _WORKER = ("calls", "asleep", "lock")
-_JOB = ("task", "context", "chunks", "team", "counters")
+_JOB = ("task", "context", "chunks", "team", "counters", "guests")
 
 # Words that different threads write lie a cache line apart.
 _LINE = 128
@@ -31,6 +31,7 @@ _state = immortal((ctypes.c_int64 * ((2 * threads.MAX_THREADS + 1) * _LINE // WO
 IMPORTS = {
     "pool_state": -(-ctypes.addressof(_state) // _LINE) * _LINE,
     "pool_wanted": ctypes.addressof(immortal(threads.wanted)),
+    "pool_openmp": ctypes.addressof(immortal(threads.openmp)),
 }
 
 
@@ -44,7 +45,8 @@ os.register_at_fork(after_in_child=_forget_workers)
 def emit(module: Module) -> None:
     _work(module.function("work", 2))
     _worker(module.function("worker", 1))
-    _parallel(module.function("parallel", 4))
+    _guest(module.function("guest", 1))
+    _parallel(module.function("parallel", 5))
     _run_job(module.function("run_job", 3))
 
 
@@ -96,13 +98,27 @@ def _worker(f: Function) -> None:
         f.atomic("add", pool.at("inside"), -1)
 
 
+def _guest(f: Function) -> None:
+    """What each of OpenMP's threads does. The caller is among them."""
+    job = Record(f.args[0], _JOB)
+    number = f.atomic("add", job.at("guests"), 1)
+    with f.when(number < job.team):
+        f.call("work", "int64", job.address, number)
+
+
 def _parallel(f: Function) -> None:
-    task, context, chunks, team = f.args
+    task, context, chunks, team, openmp = f.args
     pool = _pool(f)
     counters = f.imported("pool_state") + threads.MAX_THREADS * _LINE
-    job = f.record(_JOB, task=task, context=context, chunks=chunks, team=team, counters=counters)
+    job = f.record(
+        _JOB, task=task, context=context, chunks=chunks, team=team, counters=counters, guests=0
+    )
     with f.loop(0, team) as number:
         f.store(counters + number * _LINE, chunks * number / team)
+    with f.when(openmp != 0):
+        # All of its team, since it would stop the others and start them again later.
+        f.call(openmp, "void", f.address_of("guest"), job.address, 0, 0)
+        f.returns()
     f.atomic("xchg", pool.at("job"), job.address)
     with f.loop(1, team) as number:
         worker = _worker_record(f, number)
@@ -126,7 +142,13 @@ def _run_job(f: Function) -> None:
         f.call(task, "int64", context, 0)
         f.returns()
     wanted = at_most(f.load(f.imported("pool_wanted")), chunks)
-    with f.loop(pool.workers + 1, wanted) as number:
+    openmp, theirs = f.variable(0), f.imported("pool_openmp")
+    with (
+        f.when(f.word(theirs, 1) != 0),
+        f.when(f.call(f.word(theirs, 0), "int32").to("int64") >= wanted),
+    ):
+        openmp.set(f.word(theirs, 1))
+    with f.loop(pool.workers + 1, where(openmp.get() != 0, 0, wanted)) as number:
         lock = f.call("PyThread_allocate_lock", "int64")
         f.leave_if(lock == 0)
         f.call("PyThread_acquire_lock", "int32", lock, f.const(1, "int32"))
@@ -139,13 +161,13 @@ def _run_job(f: Function) -> None:
             f.call("PyThread_free_lock", "void", lock)
         f.leave_if(~started)
         pool.set(workers=number)
-    team = at_most(wanted, pool.workers + 1)
+    team = where(openmp.get() != 0, wanted, at_most(wanted, pool.workers + 1))
     shared = (team > 1) & (pool.busy == 0)
     with f.when(shared):
         pool.set(busy=1)
     thread = f.call("PyEval_SaveThread", "int64")
     with f.when(shared):
-        f.call("parallel", "int64", task, context, chunks, team)
+        f.call("parallel", "int64", task, context, chunks, team, openmp.get())
     with f.when(~shared), f.loop(0, chunks) as chunk:
         f.call(task, "int64", context, chunk)
     f.call("PyEval_RestoreThread", "void", thread)

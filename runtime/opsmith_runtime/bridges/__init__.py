@@ -1,0 +1,36 @@
+"""Hands a call with another library's tensors or lazy arrays to the bridge for that library.
+
+Nothing here imports such a library: if it is not loaded, no argument can come from it.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from opsmith_runtime import unrolling
+
+# A bridge's name, which is that of its folder, with its library's module and array type.
+_TYPES = {"torch": ("torch", "Tensor"), "dask": ("dask.array", "Array")}
+
+
+def needed_for(values: Sequence[Any]) -> str | None:
+    """The bridge for some values, or for the items of those that are lists."""
+    for name, (module, attribute) in _TYPES.items():
+        if kind := getattr(sys.modules.get(module), attribute, None):
+            for value in values:
+                items = value if type(value) is list or type(value) is tuple else (value,)
+                if any(issubclass(each, kind) for each in set(map(type, items))):
+                    return name
+    return None
+
+
+def tell_dynamo(function: Callable[..., Any], package: str, name: str) -> None:
+    """`torch.compile` cannot follow an op's own dispatch, so it is given this to follow instead."""
+    # It runs an import statement for real, but no function that imports.
+    lines = [
+        "from opsmith_runtime.bridges.torch.compiling import call",
+        f"from {package}.torch import {name} as bridged",
+        "return call(bridged, function, args, kwargs)",
+    ]
+    traced = unrolling.function(["*args", "**kwargs"], lines, function=function)
+    vars(function)["_torchdynamo_inline"] = traced

@@ -1,0 +1,109 @@
+"""A formula whose outputs are all reduced, without gathering the reduced axes.
+
+Each of its reductions runs on every block, and Dask's tree combines the parts. One that needs
+another's result, as in a variance, is a further round. The last round gives the outputs.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import dask.array as da
+
+from opsmith_runtime import backends, dtypes
+from opsmith_runtime.bridges.dask import blocks
+from opsmith_runtime.bridges.dask.blocks import Labelled, Result
+from opsmith_runtime.dispatch import formulas, inference
+from opsmith_runtime.dispatch import inputs as given
+from opsmith_runtime.dispatch.inference import Checked
+from opsmith_runtime.dispatch.op import Op
+from opsmith_runtime.formula.graph import AXIS, Node, Program, Subscripts
+from opsmith_runtime.formula.lowering import has_loop
+from opsmith_runtime.meta import Meta
+
+
+def _program(call: Checked) -> Program:
+    kernels = [kernel for kernel in call.schema.kernels if kernel.is_formula]
+    return inference.program_of(call, max(kernels, key=lambda k: call.dtype in k.dtypes))
+
+
+@lru_cache(maxsize=256)
+def _rounds(program: Program, kept: Subscripts) -> list[Program]:
+    """Each takes the inputs and then all earlier results, with the subscripts `kept`."""
+    graph, depth = program.graph, dict[Node, int]()
+    for node in program.nodes():
+        depth[node] = max((depth[arg] for arg in node.args), default=0) + node.reduces
+    inputs, rounds = list(program.inputs), []
+    current: dict[Node, Node] = {}
+    for level in range(1, max(depth.values()) + 2):
+        found = [node for node in depth if node.reduces and depth[node] == level]
+        for node in depth:
+            if node not in current and (depth[node] < level or node in found):
+                args = [current[arg] for arg in node.args]
+                current[node] = (
+                    graph.node(node.op, node.dtype, *args, value=node.value) if args else node
+                )
+        outputs = tuple(current[node] for node in found or program.outputs)
+        subscripts = (kept,) * len(found) or program.subscripts
+        rounds.append(Program(graph, tuple(inputs), outputs, subscripts))
+        for node in found:
+            current[node] = graph.node("load", node.dtype, value=(len(inputs), kept))
+            inputs.append(node.dtype)
+    return rounds
+
+
+def _kept(call: Checked) -> Subscripts:
+    reduced, leading = inference.reduced_axes(call), inference.extents(call).leading
+    return tuple(None if a in reduced or n == 1 else (AXIS, a) for a, n in enumerate(leading))
+
+
+def _on_blocks(op: Op, outlines: list[Any], attrs: list[Any], number: int, *arrays: Any) -> Any:
+    """`outlines` stand for the whole inputs, and so does each of them where its block is None."""
+    call = inference.check(op.schema, outlines, attrs)
+    program, count = _rounds(_program(call), _kept(call))[number], len(outlines)
+    place = given.place_of([("a block", each) for each in arrays])
+    backend = place.backend if place else backends.named("cpu")
+    values: list[Any] = []
+    metas = []
+    for at, array in enumerate(arrays):
+        if meta := call.metas[at] if at < count else Meta(array.shape, array.dtype):
+            if array is None:  # The last round reads no input.
+                array = backend.xp.zeros(
+                    (1,) * meta.ndim, dtypes.named(program.inputs[len(values)])
+                )
+            values.append(array)
+            metas.append(Meta(given.shape_of(array), meta.dtype))
+    results = formulas.on_part(call, program, backend, values, metas)
+    return results[0] if len(results) == 1 else results
+
+
+def in_parts(
+    op: Op, call: Checked, arguments: Sequence[Labelled], metas: Sequence[Meta]
+) -> list[Any] | None:
+    """None if the formula has no such form."""
+    program, reduced, kept = _program(call), inference.reduced_axes(call), _kept(call)
+    if has_loop(program) or any(
+        (AXIS, a) in own for own in program.subscripts or () for a in reduced
+    ):
+        return None
+    axes, name = tuple(range(len(kept))), op.schema.name
+    outlines = [Meta(v.shape, v.dtype) if labels is not None else v for v, labels in arguments]
+    function = partial(_on_blocks, op, outlines, list(call.attrs.values()))
+    *rounds, _ = _rounds(program, kept)
+    totals: list[Labelled] = []
+    for number, each in enumerate(rounds):
+        results = [Result(axes, dtypes.named(node.dtype), {}) for node in each.outputs]
+        parts = blocks.mapped(
+            name, partial(function, number), [*arguments, *totals], axes, results, reduced
+        )
+        totals += [
+            Labelled(getattr(da, node.op)(part, axis=reduced, keepdims=True), axes)
+            for node, part in zip(each.outputs, parts, strict=True)
+        ]
+    split = [axis for axis in axes if axis not in reduced]
+    labels = [
+        a if a in split else f"axis {a}" for a in axes if a in split or metas[0].ndim == len(axes)
+    ]
+    results = [Result(labels, m.dtype, {a: 1 for a in labels if a not in split}) for m in metas]
+    numbers = [Labelled(v if labels is None else None, None) for v, labels in arguments]
+    return blocks.mapped(name, partial(function, len(rounds)), [*numbers, *totals], split, results)

@@ -1,0 +1,210 @@
+"""An op as `torch.ops.PACKAGE.OP`, and the way to it, or past it, from a caller's arguments."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import _C
+from torch.autograd import forward_ad
+
+from opsmith_runtime import loading
+from opsmith_runtime.bridges.torch import autograd, schemas, threads
+from opsmith_runtime.bridges.torch.kernels import Kernels, flat
+from opsmith_runtime.dispatch import destinations
+from opsmith_runtime.dispatch.destinations import nested
+from opsmith_runtime.dispatch.op import Op
+from opsmith_runtime.errors import DTypeError, OpError, ShapeError, blaming
+from opsmith_runtime.registry import Registry, op_named
+
+_ORDINARY = (torch.Tensor, torch.nn.Parameter)
+_is_compiling = torch.compiler.is_dynamo_compiling
+
+threads.share()
+
+
+def register(package: str) -> None:
+    """Make all of a package's ops known to PyTorch."""
+    for name in Registry(package):
+        op_named(package, name).bridge("torch")
+
+
+@cache
+def _library(package: str) -> Any:
+    return torch.library.Library(package, "FRAGMENT")
+
+
+def _is_watched() -> bool:
+    """Whether something, such as a tracer, must see each op that runs."""
+    return bool(
+        _C._len_torch_dispatch_stack()
+        or _C._is_torch_function_mode_enabled()
+        or _C._are_functorch_transforms_active()
+        or _C._get_tracing_state()
+        or forward_ad._current_level >= 0
+    )
+
+
+class Bridge:
+    def __init__(self, op: Op) -> None:
+        schema = self._schema = op.schema
+        self._gather, self._count, self._kernels = op.gather, len(schema.inputs), Kernels(op)
+        self._node = autograd.node_type(schema.name)
+        self._keeps = not any(kernel.is_formula for kernel in schema.kernels)
+        self._defaults: list[Any] = []
+        self._forward_op: Any = None
+        self._backward_op: Any = None
+        if schema.package:
+            self._register()
+
+    def call(self, *arguments: Any) -> Any:
+        """Takes the inputs and the attrs. Where no one can tell, it skips PyTorch's dispatcher."""
+        if _is_compiling():
+            return self._dispatched(arguments)
+        try:
+            inputs, quick, has_gradient = arguments[: self._count], self._kernels.on_the_cpu, False
+            tensors = inputs if quick else flat(inputs)
+            is_watched = _is_watched()
+            for each in tensors:
+                if type(each) in _ORDINARY:
+                    has_gradient = has_gradient or each.requires_grad
+                    if not each.is_cpu:
+                        quick, is_watched = None, is_watched or not each.is_cuda
+                elif isinstance(each, torch.Tensor):
+                    is_watched = True
+            if is_watched and self._forward_op:
+                return self._dispatched(arguments)
+            if not (has_gradient and torch.is_grad_enabled()):
+                return quick(*arguments) if quick else self._kernels.forward(arguments)
+            run = partial(quick, *arguments) if quick else partial(self._kernels.forward, arguments)
+            return self._recorded(run, arguments, ())
+        except OpError as error:
+            error.blame(self._schema.name)
+            raise
+
+    def write(self, result: Any, out: Any) -> Any:
+        """For `out=`. PyTorch records the copy."""
+        outs = destinations.per_output(self._schema, out)
+        results = [result] if len(self._schema.outputs) == 1 else result
+        pairs = [(o, r) for o, r in zip(outs, results, strict=True) if o is not None]
+        targets, sources = (
+            list(destinations.arrays([pair[at] for pair in pairs])) for at in (0, 1)
+        )
+        if len(targets) != len(sources):
+            raise ShapeError(f"out has {len(targets)} tensor(s), and the result {len(sources)}")
+        for target, source in zip(targets, sources, strict=True):
+            if not isinstance(target, torch.Tensor) or target.dtype != source.dtype:
+                raise DTypeError(f"out must be a tensor of dtype {source.dtype}")
+            if target.shape != source.shape:
+                raise ShapeError(f"out has shape {target.shape}, and the result {source.shape}")
+        for target, source in zip(targets, sources, strict=True):
+            target.copy_(source)
+        return destinations.restored(result, out)
+
+    def _dispatched(self, arguments: Sequence[Any]) -> Any:
+        result = self._forward_op(*schemas.encoded(self._schema, arguments))
+        return self._gather(list(result) if len(self._schema.outputs) > 1 else [result])
+
+    def _recorded(self, run: Callable[[], Any], arguments: Sequence[Any], numbers: Any) -> Any:
+        name, inputs = self._schema.name, arguments[: self._count]
+        attrs = list(map(schemas.plain, self._schema.attrs, arguments[self._count :]))
+        if not self._schema.has_gradient:
+            backward = autograd.refusing(f"{name}: the op has no gradient")
+            return autograd.recorded(self._node, run, inputs, backward, False)
+        backward = partial(self._backward, attrs, numbers)
+        return autograd.recorded(self._node, run, inputs, backward, self._keeps)
+
+    def _backward(
+        self, attrs: list[Any], numbers: Any, seeds: Any, outputs: Any, wanted: Any, inputs: Any
+    ) -> list[Any]:
+        arguments = [*inputs, *attrs]
+        is_ordinary = all(type(each) in _ORDINARY for each in flat([*inputs, seeds]))
+        if is_ordinary and not torch.is_grad_enabled() and not _is_watched():
+            try:
+                return self._kernels.backward(seeds, outputs, wanted, arguments, numbers)
+            except OpError as error:
+                error.blame(self._schema.name)
+                raise
+        *values, more = schemas.encoded(self._schema, arguments)
+        marks = iter(wanted)
+        # Numbers and NumPy arrays have now become tensors too.
+        items = (
+            each
+            for spec, v in zip(self._schema.inputs, inputs, strict=True)
+            if v is not None
+            for each in (v if spec.list else [v])
+        )
+        wanted = [isinstance(each, torch.Tensor) and next(marks) for each in items]
+        return self._backward_op(list(seeds), list(outputs), wanted, *values, [*numbers, *more])  # type: ignore[no-any-return]
+
+    def _register(self) -> None:
+        schema, kernels = self._schema, self._kernels
+        parameters = schemas.parameters(schema)
+
+        def for_dispatcher(result: Any) -> Any:
+            # A compiled graph relies on the strides that the fake kernel gave.
+            result = nested(_contiguous, result)
+            lists = [
+                list(each) if spec.list else each
+                for spec, each in zip(
+                    schema.outputs, result if len(schema.outputs) > 1 else [result], strict=True
+                )
+            ]
+            return tuple(lists) if len(lists) > 1 else lists[0]
+
+        def decoded(values: Sequence[Any]) -> tuple[list[Any], Sequence[int]]:
+            # The dispatcher leaves out the last arguments if they have their defaults.
+            return schemas.decoded(schema, [*values, *self._defaults[len(values) :]])
+
+        self._forward_op = self._define(
+            schema.name,
+            f"({parameters}) -> {schemas.results(schema)}",
+            lambda *values: for_dispatcher(kernels.forward(*decoded(values))),
+            lambda *values: for_dispatcher(kernels.fake(*decoded(values))),
+            lambda run, *values: self._recorded(run, *decoded(values)),
+        )
+        self._defaults = [each.default_value for each in self._forward_op._schema.arguments]
+        if not schema.has_gradient:
+            return
+
+        def backward(seeds: Any, outputs: Any, wanted: Any, *values: Any) -> Any:
+            return list(
+                map(_contiguous, kernels.backward(seeds, outputs, wanted, *decoded(values)))
+            )
+
+        def fake(seeds: Any, outputs: Any, wanted: Any, *values: Any) -> Any:
+            tensors = itertools.compress(flat(values[: self._count]), wanted)
+            return [each.new_empty(each.shape) for each in tensors]
+
+        refusal = autograd.refusing(f"{schema.name}: a second derivative is not supported")
+        self._backward_op = self._define(
+            f"_{schema.name}_backward",
+            f"(Tensor?[] _seeds, Tensor[] _outputs, bool[] _wanted, {parameters}) -> Tensor[]",
+            backward,
+            fake,
+            lambda run, *values: autograd.recorded(self._node, run, values, refusal, False),
+        )
+
+    def _define(self, name: str, signature: str, real: Any, fake: Any, recorded: Any) -> Any:
+        package, own = self._schema.package, self._schema.name
+        library = _library(package)
+
+        def with_autograd(keys: Any, *values: Any) -> Any:
+            def run() -> Any:
+                with _C._AutoDispatchBelowAutograd():
+                    return overload.redispatch(keys & _C._after_autograd_keyset, *values)
+
+            return recorded(run, *values)
+
+        with loading.lock:
+            library.define(name + signature, tags=[torch.Tag.pt2_compliant_tag])
+            library.impl(name, blaming(real, own), "CompositeExplicitAutograd")
+            library.impl(name, blaming(with_autograd, own), "Autograd", with_keyset=True)
+            torch.library.register_fake(f"{package}::{name}", blaming(fake, own), lib=library)
+        overload = getattr(getattr(torch.ops, package), name).default
+        return overload
+
+
+def _contiguous(tensor: Any) -> Any:
+    return tensor.contiguous()

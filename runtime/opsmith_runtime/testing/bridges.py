@@ -1,0 +1,99 @@
+"""Checks an op on PyTorch's tensors and on Dask's arrays, against the op on NumPy's."""
+
+import warnings
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import pytest
+
+from opsmith_runtime import backends, dtypes
+from opsmith_runtime.dispatch import destinations
+from opsmith_runtime.dispatch import inputs as given
+from opsmith_runtime.errors import DTypeError, ShapeError
+from opsmith_runtime.schema import KernelKey
+from opsmith_runtime.testing import calls, slopes
+from opsmith_runtime.testing.calls import Call
+from opsmith_runtime.testing.comparing import assert_close
+from opsmith_runtime.testing.subjects import Subject
+
+
+def _usual(op: Subject) -> tuple[str, list[tuple[Call, list[Any]]]]:
+    """A dtype, float64 if the CPU has it, and the calls that succeed with it."""
+    names = [name for k in op.schema.kernels if k.backend == "cpu" for name in k.dtypes]
+    if not (numbers := [name for name in names if name != "string"]):
+        pytest.skip("the op has no CPU kernel for numbers")
+    dtype = calls.nearest("float64", numbers) or numbers[-1]
+    return dtype, op.successes(backends.named("cpu"), KernelKey("cpu", "any", dtype))
+
+
+@np.errstate(all="ignore")
+def check_torch(op: Subject, *, differentiates: bool) -> None:
+    """`opcheck` covers the schema, autograd's registration, the fake kernel and compiling."""
+    dtype, successes = _usual(op)
+    with warnings.catch_warnings(action="ignore"):
+        torch = pytest.importorskip("torch")
+        from opsmith_runtime.bridges.torch import schemas, tensors
+
+        schema = op.schema
+        function = getattr(import_module(f"{schema.package}.torch"), schema.name)
+        call, expected = max(successes, key=lambda pair: not pair[0].is_edge)
+
+        def as_tensors(inputs: list[Any]) -> list[Any]:
+            return given.mapped(schema, inputs, lambda _, array: tensors.as_tensor(array.copy()))
+
+        inputs = as_tensors(call.inputs)
+        found = destinations.arrays(calls.bound(function, schema, inputs, call.attrs)())
+        is_unset = any(spec.unset for spec in schema.outputs)
+        for tensor, array in zip(found, expected, strict=True) if not is_unset else ():
+            assert_close(tensors.as_array(tensor), array, str(call), precision=dtype)
+        point = differentiates and dtype == "float64" and slopes.smooth_point(op, call)
+        inputs = as_tensors(point or call.inputs)
+        leaves = list(destinations.arrays(inputs))
+        if point:
+            has_one = slopes.with_gradients(op, Call(point, call.attrs))
+            for tensor, wanted in zip(leaves, has_one, strict=True):
+                tensor.requires_grad_(wanted)
+        torch.library.opcheck(
+            getattr(getattr(torch.ops, schema.package), schema.name),
+            tuple(schemas.encoded(schema, [*inputs, *call.attrs.values()])),
+            test_utils=[
+                *("test_schema", "test_autograd_registration", "test_faketensor"),
+                *["test_aot_dispatch_dynamic"] * (not is_unset),
+            ],
+        )
+
+        def of_leaves(*values: Any) -> tuple[Any, ...]:
+            rest = iter(values)
+            placed = given.mapped(schema, inputs, lambda *_: next(rest))
+            return tuple(destinations.arrays(calls.bound(function, schema, placed, call.attrs)()))
+
+        if any(tensor.requires_grad for tensor in leaves):
+            assert torch.autograd.gradcheck(of_leaves, leaves, fast_mode=True, rtol=1e-3)
+
+
+def check_dask(op: Subject) -> None:
+    """Every dimension is cut in two."""
+    dtype, successes = _usual(op)
+    schema, da = op.schema, pytest.importorskip("dask.array")
+
+    def chunked(spec: Any, array: Any) -> Any:
+        return da.from_array(
+            array, [size // 2 + 1 for size in array.shape] if all(array.shape) else -1
+        )
+
+    for call, expected in successes:
+        try:
+            lazy = op.run(backends.named("cpu"), call, given.mapped(schema, call.inputs, chunked))
+        except (DTypeError, ShapeError) as error:
+            assert "cannot be split" in str(error)
+            return
+        for result, array in zip(destinations.arrays(lazy), expected, strict=True):
+            assert (result.shape, dtypes.name_of(result.dtype)) == (
+                array.shape,
+                dtypes.name_of(array.dtype),
+            )
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                found = np.asarray(result.compute(scheduler="sync"))
+            assert found.dtype == array.dtype, f"{call} gives {found.dtype}"
+            assert_close(found, array, f"{call}, in chunks", precision=dtype)
