@@ -121,7 +121,7 @@ def twice(x):
         (lambda x: torch.func.grad(ours.sum)(x), GradientError, "sum: .*torch.func"),
         (lambda x: ours.unique_values(x).sum().backward(), GradientError, "has no gradient"),
         (lambda x: ours.abs(x * 1j).sum().backward(), GradientError, "abs: complex"),
-        (lambda x: ours.rms_norm(x, eps=x.sum().abs()), GradientError, "eps is an attr"),
+        (lambda x: ours.rms_norm(x, eps=x.sum().abs()), GradientError, "rms_norm: an attr has no"),
         (lambda x: opsmith.vjp.exp(x), GradientError, "use autograd"),
         (lambda x: ours.exp(x.to_sparse()), DTypeError, "exp: a sparse"),
         (lambda x: ours.exp(x.to(torch.float8_e5m2)), DTypeError, "float8"),

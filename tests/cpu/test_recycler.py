@@ -85,3 +85,11 @@ def test_ever_changing_sizes_do_not_pile_up():
         print(resident() - before)
     """)
     assert int(growth) < 64 << 20
+
+
+def test_a_large_result_starts_on_a_cache_line_and_can_be_resized():
+    result = opsmith.negative(np.arange(1 << 20))
+    assert result.ctypes.data % 64 == 0
+    for size in (1 << 21, 5):
+        result.resize(size, refcheck=False)
+        assert result[:5].tolist() == [0, -1, -2, -3, -4]

@@ -95,3 +95,16 @@ def test_a_loop_with_a_reduction_in_it_keeps_its_shape(batch, compile):
     (x,) = drawn((*batch, 100))
     out = made("x", "(n)->()", formula, "wrap", compile).call(x, None)
     assert_near(out, np.asarray(x.sum(-1) ** 2))
+
+
+def test_a_hash_that_is_written_in_a_subscript_wraps_as_a_uint64(generate):
+    ops = generate("""
+        - name: hashed
+          inputs: {table: {}, key: {dtype: uint64}}
+          signature: (n),()->()
+          dtypes: [floating]
+          formula: table[(key * 11400714819323198485 + 1) % n]
+    """)
+    keys = np.arange(50, dtype="uint64")
+    expected = [(key * 11400714819323198485 + 1) % 2**64 % 97 for key in range(50)]
+    assert ops.hashed(np.arange(97.0), keys).tolist() == expected

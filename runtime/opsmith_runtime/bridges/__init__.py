@@ -11,6 +11,8 @@ from opsmith_runtime import unrolling
 
 # A bridge's name, which is that of its folder, with its library's module and array type.
 _TYPES = {"torch": ("torch", "Tensor"), "dask": ("dask.array", "Array")}
+# The types for which a bridge has been needed. It plans by itself, so they are all of a key.
+seen: set[type] = set()
 
 
 def needed_for(values: Sequence[Any]) -> str | None:
@@ -19,7 +21,8 @@ def needed_for(values: Sequence[Any]) -> str | None:
         if kind := getattr(sys.modules.get(module), attribute, None):
             for value in values:
                 items = value if type(value) is list or type(value) is tuple else (value,)
-                if any(issubclass(each, kind) for each in set(map(type, items))):
+                if found := [each for each in set(map(type, items)) if issubclass(each, kind)]:
+                    seen.update(found)
                     return name
     return None
 

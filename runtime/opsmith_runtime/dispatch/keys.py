@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from opsmith_runtime import backends, unrolling
+from opsmith_runtime import backends, bridges, unrolling
 from opsmith_runtime.backends.protocol import Function
 from opsmith_runtime.errors import DeviceError, OpError
 from opsmith_runtime.schema import Attr, Input, Schema
@@ -21,6 +21,8 @@ def describe_input(value: Any) -> object:
     if kind is ndarray:
         return value.dtype, value.shape, value.strides
     if kind is float or kind is bool or kind is complex or value is None:
+        return kind
+    if kind in bridges.seen:
         return kind
     if kind is int:
         # This much decides which integer dtypes hold it.

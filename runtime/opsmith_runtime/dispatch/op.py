@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
-from opsmith_runtime import backends, bridges, extensions, loading
+from opsmith_runtime import backends, bridges, extensions, loading, unrolling
 from opsmith_runtime.backends.protocol import Backend, Function
 from opsmith_runtime.dispatch import bodies, destinations, formulas, inference, keys, selection
 from opsmith_runtime.dispatch import inputs as given
@@ -85,18 +85,19 @@ class Op:
         schema, count = self.schema, len(self.schema.inputs)
         attrs, out = arguments[count:-1], arguments[-1]
         try:
+            late = [v for spec, v in zip(schema.attrs, attrs, strict=True) if spec in self._late]
             if library := bridges.needed_for(arguments[:count]):
-                bridge = self.bridge(library)
-                result = bridge.call(*arguments[:-1])
-                return result if out is None else bridge.write(result, out)
+                plan = self._bridged(self.bridge(library), attrs)
+                if all(type(each) in (bool, int, float, str, type(None)) for each in attrs):
+                    self._plans.keep(key, plan, [])
+                return plan(out, *arguments[:count], *late)
             inputs = list(map(given.admit, schema.inputs, arguments))
             admitted = destinations.admit(out)
             if admitted is not out or not all(map(operator.is_, inputs, arguments)):
                 return destinations.restored(self._keyed(*inputs, *attrs, admitted), out)
             plan, metas = self._plan(inputs, attrs, out)
             self._plans.keep(key, plan, [inputs, metas])
-            pairs = zip(schema.attrs, attrs, strict=True)
-            return plan(out, *inputs, *(value for spec, value in pairs if spec in self._late))
+            return plan(out, *inputs, *late)
         except OpError as error:
             error.blame(schema.name)
             raise
@@ -159,6 +160,17 @@ class Op:
         if sharing is None or early - {"bool", "str", "dtype"}:
             return params
         return self._params.setdefault(sharing, params)
+
+    def _bridged(self, bridge: Any, attrs: Sequence[Any]) -> Function:
+        inputs, values = unrolling.numbered("x", self.schema.inputs), unrolling.numbered("a", attrs)
+        late = [a for a, spec in zip(values, self.schema.attrs, strict=True) if spec in self._late]
+        lines = [
+            f"result = call({', '.join([*inputs, *values])})",
+            "return result if out is None else write(result, out)",
+        ]
+        early = {name: value for name, value in values.items() if name not in late}
+        names = {"call": bridge.call, "write": bridge.write, **early}
+        return unrolling.function(["out", *inputs, *late], lines, **names)
 
     def _moving(self, place: Place, attrs: Sequence[Any]) -> Function:
         """For a `device` other than the inputs': they are copied there first."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
+from copy import copy
 from functools import cache, lru_cache, wraps
 from typing import Any, NamedTuple
 
@@ -50,10 +51,18 @@ def _pool(own: Any) -> Any:
     return MemoryPool(ImmediateAllocator(own))
 
 
+@lru_cache(maxsize=1024)
+def _model(own: Any, shape: tuple[int, ...], dtype: np.dtype[Any], strides: Any) -> Any:
+    """An array with no memory. To copy one is much quicker than the constructor's checks."""
+    model = Array(own, shape, dtype, allocator=_pool(own), strides=strides)
+    model.base_data = None
+    return model
+
+
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any], strides: Any = None) -> Any:
-    own = queue()
-    pool = _pool(own)
-    array = Array(own, shape, dtype, allocator=pool, strides=strides)
+    array = copy(_model(queue(), shape, dtype, strides))
+    pool, array.events = array.allocator, []
+    array.base_data = pool(array.nbytes) if array.size else None
     if pool.managed_bytes - pool.active_bytes > _KEPT_BYTES:
         pool.free_held()
     return array

@@ -7,62 +7,96 @@ import torch
 from torch.autograd import forward_ad
 
 from opsmith_runtime.bridges.torch.kernels import flat, replaced
+from opsmith_runtime.bridges.torch.schemas import plain
 from opsmith_runtime.dispatch.destinations import nested
 from opsmith_runtime.errors import GradientError
 
-# From the seeds, the outputs, which input tensors want a gradient, and the inputs.
-Backward = Callable[[Sequence[Any], Sequence[Any], Sequence[bool], list[Any]], list[Any]]
+# From the seeds, the outputs, which input tensors want a gradient, the arguments and `numbers`.
+Backward = Callable[..., list[Any]]
 
+Tensor = torch.Tensor
 _HOLE = object()
-
-
-def node_type(name: str) -> Any:
-    """PyTorch names a `grad_fn` after its class."""
-    return type(name, (_Node,), {})
+_SIMPLE = {bool, int, float, str, type(None)}
 
 
 class _Node(torch.autograd.Function):  # type: ignore[misc]
+    """Its first argument is what runs, what is kept, and a list that gets a nested result."""
+
     @staticmethod
     def forward(ctx: Any, call: Any, *tensors: Any) -> Any:
-        run, ctx.backward_of, ctx.outline, keeps_outputs, box = call
-        box.append(result := run())
-        outputs = (result,) if isinstance(result, torch.Tensor) else tuple(flat(result))
-        ctx.count = len(tensors)
-        ctx.save_for_backward(*tensors, *outputs * keeps_outputs)
+        run, ctx.kept, keeps_outputs, box = call
+        result = run()
+        is_one = isinstance(result, Tensor)
+        if not is_one:
+            box.append(result)
+            result = tuple(flat(result))
+        if keeps_outputs:
+            tensors += (result,) if is_one else result
+        ctx.save_for_backward(*tensors)
         ctx.set_materialize_grads(False)
-        return outputs
+        return result
 
     @staticmethod
     def backward(ctx: Any, *seeds: Any) -> Any:
         saved, wanted = ctx.saved_tensors, ctx.needs_input_grad[1:]
-        tensors = iter(saved)
+        (backward, outline, numbers), tensors = ctx.kept, iter(saved)
 
         def filled(value: Any) -> Any:
             if type(value) is list:
                 return [next(tensors) if each is _HOLE else each for each in value]
             return next(tensors) if value is _HOLE else value
 
-        inputs = list(map(filled, ctx.outline))
-        gradients = iter(ctx.backward_of(seeds, saved[ctx.count :], wanted, inputs))
+        arguments = list(map(filled, outline))
+        gradients = iter(backward(seeds, saved[len(wanted) :], wanted, arguments, numbers))
         return None, *(next(gradients) if each else None for each in wanted)
 
 
-def recorded(
-    node: Any, run: Callable[[], Any], inputs: Sequence[Any], backward: Backward, keeps: bool
-) -> Any:
-    """What `run` gives, as a function of the inputs. With `keeps`, `backward` gets the outputs."""
-    tensors = flat(inputs)
-    if torch._C._are_functorch_transforms_active() or (
-        forward_ad._current_level >= 0
-        and any(forward_ad.unpack_dual(each).tangent is not None for each in tensors)
-    ):
-        raise GradientError("forward-mode and torch.func derivatives are not supported")
-    if not (torch.is_grad_enabled() and any(each.requires_grad for each in tensors)):
+class Recorder:
+    """With `keeps_outputs`, `backward` gets those. The first `count` arguments are inputs."""
+
+    def __init__(self, name: str, backward: Backward, keeps_outputs: bool) -> None:
+        # PyTorch names a `grad_fn` after its class. Its own `apply` only adds torch.func.
+        node: Any = type(name, (_Node,), {})
+        self._apply = super(torch.autograd.Function, node).apply  # type: ignore[misc]
+        self._backward, self._keeps_outputs = backward, keeps_outputs
+
+    def follow(
+        self, run: Callable[[], Any], arguments: Sequence[Any], count: int, numbers: Any
+    ) -> Any:
+        """What `run` gives, recorded if an input needs that."""
+        tensors = flat(arguments[:count])
+        if torch._C._are_functorch_transforms_active() or (
+            forward_ad._current_level >= 0
+            and any(forward_ad.unpack_dual(each).tangent is not None for each in tensors)
+        ):
+            raise GradientError("forward-mode and torch.func derivatives are not supported")
+        if torch.is_grad_enabled() and any(each.requires_grad for each in tensors):
+            return self.record(run, arguments, count, numbers)
         return run()
-    box: list[Any] = []
-    outputs = node.apply((run, backward, replaced(inputs, lambda _: _HOLE), keeps, box), *tensors)
-    rest = iter(outputs)
-    return nested(lambda _: next(rest), box.pop())
+
+    def record(
+        self, run: Callable[[], Any], arguments: Sequence[Any], count: int, numbers: Any
+    ) -> Any:
+        tensors: list[Any] = []
+        outline = list(arguments)
+        for at, value in enumerate(arguments):
+            if at < count and isinstance(value, Tensor):
+                tensors.append(value)
+                outline[at] = _HOLE
+            elif type(value) in _SIMPLE:
+                continue
+            elif at < count:
+                tensors += flat([value])
+                (outline[at],) = replaced([value], lambda _: _HOLE)
+            else:
+                outline[at] = plain(value)
+        box: list[Any] = []
+        kept = self._backward, outline, numbers
+        outputs = self._apply((run, kept, self._keeps_outputs, box), *tensors)
+        if not box:
+            return outputs
+        rest = iter(outputs)
+        return nested(lambda _: next(rest), box.pop())
 
 
 def refusing(message: str) -> Backward:

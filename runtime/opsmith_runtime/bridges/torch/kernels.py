@@ -51,7 +51,7 @@ def _attr(spec: Attr, value: Any) -> Any:
         if kind not in ("cpu", "cuda"):
             raise DeviceError(f"the device is {value}; only cpu and cuda are supported")
         return "gpu" if kind == "cuda" else "cpu"
-    return schemas.plain(spec, value)
+    return schemas.plain(value)
 
 
 class Kernels:

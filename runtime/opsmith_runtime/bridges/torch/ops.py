@@ -1,7 +1,7 @@
 """An op as `torch.ops.PACKAGE.OP`, and the way to it, or past it, from a caller's arguments."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -19,6 +19,11 @@ from opsmith_runtime.errors import DTypeError, OpError, ShapeError, blaming
 from opsmith_runtime.registry import Registry, op_named
 
 _ORDINARY = (torch.Tensor, torch.nn.Parameter)
+_AUTOGRAD_ON_CPU = _C.DispatchKeySet(_C.DispatchKey.CPU).add(_C.DispatchKey.AutogradCPU)
+_LAST_KEYS = {
+    keys.raw_repr()
+    for keys in (_AUTOGRAD_ON_CPU, _AUTOGRAD_ON_CPU.add(_C.DispatchKey.BackendSelect))
+}
 _is_compiling = torch.compiler.is_dynamo_compiling
 
 threads.share()
@@ -50,8 +55,10 @@ class Bridge:
     def __init__(self, op: Op) -> None:
         schema = self._schema = op.schema
         self._gather, self._count, self._kernels = op.gather, len(schema.inputs), Kernels(op)
-        self._node = autograd.node_type(schema.name)
-        self._keeps = not any(kernel.is_formula for kernel in schema.kernels)
+        refusal = autograd.refusing(f"{schema.name}: the op has no gradient")
+        is_body = not any(kernel.is_formula for kernel in schema.kernels)
+        backward = self._backward if schema.has_gradient else refusal
+        self._node = autograd.Recorder(schema.name, backward, schema.has_gradient and is_body)
         self._defaults: list[Any] = []
         self._forward_op: Any = None
         self._backward_op: Any = None
@@ -63,25 +70,29 @@ class Bridge:
         if _is_compiling():
             return self._dispatched(arguments)
         try:
-            inputs, quick, has_gradient = arguments[: self._count], self._kernels.on_the_cpu, False
-            tensors = inputs if quick else flat(inputs)
-            is_watched = _is_watched()
-            for each in tensors:
-                if type(each) in _ORDINARY:
-                    has_gradient = has_gradient or each.requires_grad
-                    if not each.is_cpu:
-                        quick, is_watched = None, is_watched or not each.is_cuda
-                elif isinstance(each, torch.Tensor):
-                    is_watched = True
-            if is_watched and self._forward_op:
-                return self._dispatched(arguments)
-            if not (has_gradient and torch.is_grad_enabled()):
-                return quick(*arguments) if quick else self._kernels.forward(arguments)
-            run = partial(quick, *arguments) if quick else partial(self._kernels.forward, arguments)
-            return self._recorded(run, arguments, ())
+            result = self._directly(arguments)
+            return self._dispatched(arguments) if result is None else result
         except OpError as error:
             error.blame(self._schema.name)
             raise
+
+    def _directly(self, arguments: Sequence[Any]) -> Any:
+        """The result, or None if the dispatcher must see the call."""
+        inputs, quick, has_gradient = arguments[: self._count], self._kernels.on_the_cpu, False
+        is_watched = _is_watched()
+        for each in inputs if quick else flat(inputs):
+            if type(each) in _ORDINARY:
+                has_gradient = has_gradient or each.requires_grad
+                if not each.is_cpu:
+                    quick, is_watched = None, is_watched or not each.is_cuda
+            elif isinstance(each, torch.Tensor):
+                is_watched = True
+        if is_watched and self._forward_op:
+            return None
+        if not (has_gradient and torch.is_grad_enabled()):
+            return quick(*arguments) if quick else self._kernels.forward(arguments)
+        run = partial(quick, *arguments) if quick else partial(self._kernels.forward, arguments)
+        return self._node.record(run, arguments, self._count, ())
 
     def write(self, result: Any, out: Any) -> Any:
         """For `out=`. PyTorch records the copy."""
@@ -106,19 +117,10 @@ class Bridge:
         result = self._forward_op(*schemas.encoded(self._schema, arguments))
         return self._gather(list(result) if len(self._schema.outputs) > 1 else [result])
 
-    def _recorded(self, run: Callable[[], Any], arguments: Sequence[Any], numbers: Any) -> Any:
-        name, inputs = self._schema.name, arguments[: self._count]
-        attrs = list(map(schemas.plain, self._schema.attrs, arguments[self._count :]))
-        if not self._schema.has_gradient:
-            backward = autograd.refusing(f"{name}: the op has no gradient")
-            return autograd.recorded(self._node, run, inputs, backward, False)
-        backward = partial(self._backward, attrs, numbers)
-        return autograd.recorded(self._node, run, inputs, backward, self._keeps)
-
     def _backward(
-        self, attrs: list[Any], numbers: Any, seeds: Any, outputs: Any, wanted: Any, inputs: Any
+        self, seeds: Any, outputs: Any, wanted: Any, arguments: Any, numbers: Any
     ) -> list[Any]:
-        arguments = [*inputs, *attrs]
+        inputs = arguments[: self._count]
         is_ordinary = all(type(each) in _ORDINARY for each in flat([*inputs, seeds]))
         if is_ordinary and not torch.is_grad_enabled() and not _is_watched():
             try:
@@ -142,27 +144,38 @@ class Bridge:
         schema, kernels = self._schema, self._kernels
         parameters = schemas.parameters(schema)
 
+        is_single = len(schema.outputs) == 1 and not schema.outputs[0].list
+        has_unions = any(len(spec.types) > 1 for spec in schema.attrs)
+
         def for_dispatcher(result: Any) -> Any:
             # A compiled graph relies on the strides that the fake kernel gave.
-            result = nested(_contiguous, result)
-            lists = [
-                list(each) if spec.list else each
-                for spec, each in zip(
-                    schema.outputs, result if len(schema.outputs) > 1 else [result], strict=True
-                )
-            ]
+            if is_single:
+                return result.contiguous()
+            pairs = zip(
+                schema.outputs, result if len(schema.outputs) > 1 else [result], strict=True
+            )
+            lists = [nested(_contiguous, list(each) if spec.list else each) for spec, each in pairs]
             return tuple(lists) if len(lists) > 1 else lists[0]
 
         def decoded(values: Sequence[Any]) -> tuple[list[Any], Sequence[int]]:
             # The dispatcher leaves out the last arguments if they have their defaults.
-            return schemas.decoded(schema, [*values, *self._defaults[len(values) :]])
+            whole = [*values, *self._defaults[len(values) :]]
+            return schemas.decoded(schema, whole) if has_unions else (whole, whole.pop())
+
+        def recorded(run: Any, keys: Any, *values: Any) -> Any:
+            arguments, numbers = decoded(values)
+            # With nothing else to do on the way, a second trip through the dispatcher is spared.
+            is_last = keys.raw_repr() in _LAST_KEYS and not numbers
+            if is_last and (result := self._directly(arguments)) is not None:
+                return for_dispatcher(result)
+            return self._node.follow(run, arguments, self._count, numbers)
 
         self._forward_op = self._define(
             schema.name,
             f"({parameters}) -> {schemas.results(schema)}",
             lambda *values: for_dispatcher(kernels.forward(*decoded(values))),
             lambda *values: for_dispatcher(kernels.fake(*decoded(values))),
-            lambda run, *values: self._recorded(run, *decoded(values)),
+            recorded,
         )
         self._defaults = [each.default_value for each in self._forward_op._schema.arguments]
         if not schema.has_gradient:
@@ -178,12 +191,13 @@ class Bridge:
             return [each.new_empty(each.shape) for each in tensors]
 
         refusal = autograd.refusing(f"{schema.name}: a second derivative is not supported")
+        node = autograd.Recorder(f"{schema.name}_backward", refusal, False)
         self._backward_op = self._define(
             f"_{schema.name}_backward",
             f"(Tensor?[] _seeds, Tensor[] _outputs, bool[] _wanted, {parameters}) -> Tensor[]",
             backward,
             fake,
-            lambda run, *values: autograd.recorded(self._node, run, values, refusal, False),
+            lambda run, keys, *values: node.follow(run, values, len(values), ()),
         )
 
     def _define(self, name: str, signature: str, real: Any, fake: Any, recorded: Any) -> Any:
@@ -195,7 +209,7 @@ class Bridge:
                 with _C._AutoDispatchBelowAutograd():
                     return overload.redispatch(keys & _C._after_autograd_keyset, *values)
 
-            return recorded(run, *values)
+            return recorded(run, keys, *values)
 
         with loading.lock:
             library.define(name + signature, tags=[torch.Tag.pt2_compliant_tag])

@@ -89,7 +89,7 @@ def encoded(schema: Schema, arguments: Sequence[Any]) -> list[Any]:
 
 
 def _encoded_attr(spec: Attr, value: Any) -> list[Any]:
-    value = plain(spec, value)
+    value = plain(value)
     is_list = isinstance(value, list | tuple)
     fitting = [
         kind
@@ -114,14 +114,14 @@ def _encoded_attr(spec: Attr, value: Any) -> list[Any]:
     return [value if each == kind else None for each in spec.types]
 
 
-def plain(spec: Attr, value: Any) -> Any:
+def plain(value: Any) -> Any:
     """An attr's value, with numbers in place of tensors."""
     if isinstance(value, list | tuple):
-        return [plain(spec, each) for each in value]
+        return [plain(each) for each in value]
     if not isinstance(value, torch.Tensor):
         return value
     if value.requires_grad and torch.is_grad_enabled():
-        raise GradientError(f"{spec.name} is an attr, so it has no gradient; detach it")
+        raise GradientError("an attr has no gradient, but its tensor requires one; detach it")
     return value.tolist()
 
 

@@ -159,8 +159,9 @@ class _Kernel:
                     yield scope.inside(row, place)
 
             with f.when(in_vectors):
-                for inner in rows_of(scope):
-                    inner = inner.inside(column, start)._replace(slopes=slopes)
+                at_start = scope.inside(column, start)._replace(slopes=slopes)
+                self._hoist(outputs, at_start)
+                for inner in rows_of(at_start):
                     self._hoist(outputs, inner)
                     with f.loop(0, length, lanes) as shift:
                         # The last strip overlaps the one before, and writes the same values again.

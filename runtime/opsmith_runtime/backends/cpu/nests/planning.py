@@ -204,7 +204,7 @@ def _launcher(job: Nested, along: tuple[Index, ...], is_reusing: bool) -> Functi
     height = min(rows, max(16 if probes else 8 if is_reusing else 1, wanted // width))
     if not probes and not is_reusing and _count(job, job.parallel) >= _BEYOND_CACHE:
         # A block is passed once for each run, and memory streams only if those are close in time.
-        height = min(height, max(1, 256 // width))
+        height = min(height, max(1, 512 // width))
     units = math.prod(outer) * math.ceil(rows / height) * math.ceil(columns / width)
     per_chunk = max(1, wanted // (height * width))
     words = [*Head(units, per_chunk, height, width), *map(extents.__getitem__, design.indices)]
