@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from benchmarks import machine, race, report
+from benchmarks import chart, machine, race, report
 from benchmarks.contestants import PEERS
 from benchmarks.suites import (
     copies,
@@ -21,6 +21,7 @@ from benchmarks.suites import (
     standard,
     startup,
     strings,
+    wide,
 )
 
 RACES = {
@@ -32,6 +33,7 @@ RACES = {
     "gradients": gradients.SUITE,
     "standard": standard.SUITE,
     "indexed": indexed.SUITE,
+    "wide": wide.SUITE,
     "strings": strings.SUITE,
 }
 BRIDGES = {"pytorch": pytorch, "dask": out_of_core}
@@ -51,6 +53,8 @@ def main() -> int:
         record["suites"][name] = section.record
         if options.json:
             options.json.write_text(json.dumps(record, indent=1) + "\n")
+        if options.chart:
+            options.chart.write_text(chart.svg(record["suites"]))
     if not record["suites"]:
         sys.exit(f"no case has {options.filter!r} in its name")
     return int(any(suite["failed"] for suite in record["suites"].values()))
@@ -92,6 +96,7 @@ def _options() -> argparse.Namespace:
         "--check-peers", action="store_true", help="run the peers even on ops that opsmith lacks"
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the ratios, as SVG")
     options = parser.parse_args()
     for chosen, known in ((options.suites, SUITES), (options.peers, PEERS)):
         if unknown := [name for name in chosen if name not in known]:

@@ -6,6 +6,7 @@ import numpy as np
 
 # Loose, because some peers round every step to 16 bits, or sum a million terms in float32.
 _TOLERANCES = {"float64": 1e-9, "float32": 5e-4, "float16": 5e-2, "bfloat16": 1e-1}
+_TOLERANCES |= {"complex64": 5e-4, "complex128": 1e-9}
 _CHUNK = 1 << 16
 
 

@@ -44,6 +44,8 @@ class Array:
         if self.within:
             low, high = self.within
             values = low + (high - low) * (1 + np.tanh(values)) / 2
+        if self.dtype.startswith("complex"):
+            values = values + 1j * values[::-1]
         if self.dtype == "bool":
             values = values > -0.5
         return np.resize(values.astype(self.dtype), self.shape).copy()

@@ -27,7 +27,8 @@ class Case:
         **attrs: Any,
     ) -> None:
         self.op, self.args, self.attrs = op, args, attrs
-        self.into, self.gradient, self.without = into, gradient, without
+        self.into, self.gradient = into, gradient
+        self.without = [*without, *["numpy"] * gradient]
         self.arrays = [each for each in leaves(args) if isinstance(each, Array)]
 
     @property
@@ -38,7 +39,7 @@ class Case:
         )
         words = [label for (label, _), _ in labels]
         words += [f"{key}={value}" for key, value in self.attrs.items()]
-        return f"{self.op} {', '.join(words + ['out='] * self.into)}"
+        return f"{self.op} {', '.join(words + ['out='] * self.into + ['vjp'] * self.gradient)}"
 
     def data(self) -> list[np.ndarray]:
         """The base of each of `arrays`."""

@@ -6,12 +6,13 @@ from types import MethodType
 from typing import Any, TypeAlias
 
 from benchmarks.indexed_formulas import IndexedFormulas
+from benchmarks.wide_formulas import WideFormulas
 
 Tensor: TypeAlias = Any
 Axis: TypeAlias = int | None
 
 
-class Formulas(IndexedFormulas):
+class Formulas(IndexedFormulas, WideFormulas):
     """A subclass sets `xp`, adds what has no common spelling, and overrides with its own ops."""
 
     xp: Any
@@ -60,6 +61,9 @@ class Formulas(IndexedFormulas):
 
     def sigmoid_into(self, x: Tensor, out: Tensor) -> Tensor:
         return self.xp.reciprocal(self._one_plus_exp_minus(x, out), out=out)
+
+    def add_into(self, x: Tensor, y: Tensor, out: Tensor) -> Tensor:
+        return self.xp.add(x, y, out=out)
 
     def swiglu_into(self, gate: Tensor, up: Tensor, out: Tensor) -> Tensor:
         self.xp.divide(gate, self._one_plus_exp_minus(gate, out), out=out)

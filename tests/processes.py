@@ -19,11 +19,11 @@ def start(script, *arguments, **environment):
     )
 
 
-def finish(process):
+def finish(process, patience=PATIENCE):
     """What it printed. It must succeed."""
     with process:
         try:
-            output, errors = process.communicate(timeout=PATIENCE)
+            output, errors = process.communicate(timeout=patience)
         finally:
             process.kill()
     assert process.returncode == 0, errors

@@ -53,7 +53,7 @@ class Jax(Formulas):
 
 def prepare(case: Case, data: list[np.ndarray]) -> list[Call]:
     dtypes = {case.attrs.get("dtype"), *(each.dtype for each in case.arrays)}
-    jax.config.update("jax_enable_x64", bool(dtypes & {"float64", "int64"}))
+    jax.config.update("jax_enable_x64", bool(dtypes & {"float64", "int64", "complex128"}))
     arrays = [jnp.array(each) for each in data]
     return [_call(case, arrays, function) for function in Jax().spellings(case.op)]
 

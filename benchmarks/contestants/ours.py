@@ -1,4 +1,4 @@
-"""opsmith: the standard library, and packages generated from formulas.yaml and the gallery."""
+"""opsmith: the standard library, and packages generated from the benchmarks' own specs."""
 
 import subprocess
 import sys
@@ -19,6 +19,7 @@ from benchmarks.contestants import Call
 _ROOT = Path(__file__).parents[2]
 _SPECS = {
     "benchmark_formulas": _ROOT / "benchmarks/formulas.yaml",
+    "wide_formulas": _ROOT / "benchmarks/wide.yaml",
     "gallery": _ROOT / "examples/gallery/specs/ops.yaml",
 }
 
@@ -62,6 +63,6 @@ def _generated(package: str) -> ModuleType:
     out = str(Path(_folder().name, package))
     flags = ["--specs", str(_SPECS[package]), "--out", out, "--package", package]
     command = [sys.executable, "-m", "opsmith_codegen", "gen", *flags]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(command, check=True, capture_output=True)
     sys.path.append(out)
     return import_module(package)

@@ -71,7 +71,7 @@ def test_truncated_entries_are_repaired(folder):
 
 def test_processes_may_fill_one_cache_at_once(tmp_path):
     dtypes = ["int32", "float32", "float64", "uint16"]
-    orders = [dtypes[turn:] + dtypes[:turn] for turn in range(4)]
+    orders = [dtypes[turn:] + dtypes[:turn] for turn in range(4)] * 2
     for process in [start(SCRIPT, "x * 2", *order, OPSMITH_CACHE_DIR=tmp_path) for order in orders]:
         assert finish(process).split() == ["600"] * 4
     before = entries(tmp_path)
@@ -109,6 +109,17 @@ def test_a_folder_that_cannot_be_written_costs_only_time(tmp_path, monkeypatch, 
     (tmp_path / "file").touch()
     monkeypatch.setenv("OPSMITH_CACHE_DIR", str(tmp_path / name))
     assert [cached("key", lambda: b"code") for _ in range(2)] == [b"code"] * 2
+
+
+def test_a_full_disk_costs_only_time(tmp_path):
+    script = """
+        import resource, signal, opsmith
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        print(opsmith.relu([-1.0, 2.0]))
+    """
+    assert run(script, OPSMITH_CACHE_DIR=tmp_path, PYTHONDONTWRITEBYTECODE=1) == "[0. 2.]"
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_failed_compile_leaves_no_entry(tmp_path, monkeypatch):

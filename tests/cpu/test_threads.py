@@ -86,8 +86,8 @@ def test_many_python_threads_may_plan_compile_and_call_at_once(generate, set_thr
             assert_same(package.f(x, k), x * 5 + k)
             assert_same(opsmith.concat([x, x], 1), np.hstack([x, x]))
 
-    with ThreadPoolExecutor(6) as pool:
-        list(pool.map(work, range(6)))
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
 
 
 def test_many_python_threads_may_be_first_to_import():
@@ -189,6 +189,39 @@ for attempt in range(20):
         assert (out == 7).all()
     assert (opsmith.silu(x) == expected).all()
 assert np._core.multiarray.get_handler_name() == "default_allocator"
+"""
+    run(PRELUDE + script)
+
+
+def test_ctrl_c_ends_a_call_that_would_take_days():
+    script = """
+from opsmith_runtime.blocks import fused
+endless = fused("out = x\\nfor _ in range(2**60): out = 1 - out * out", "x")
+def handler(*_):
+    assert (opsmith.silu(x) == expected).all()
+    raise KeyboardInterrupt
+signal.signal(signal.SIGALRM, handler)
+call = eval(sys.argv[1])
+try:
+    signal.setitimer(signal.ITIMER_REAL, 3)
+    call()
+except KeyboardInterrupt:
+    print((opsmith.silu(x) == expected).all())
+"""
+    calls = [
+        "endless(0.3)",
+        "endless(x)",
+        "opsmith.correlate1d(np.ones(1 << 23, 'int8'), np.ones(1 << 21))",
+    ]
+    for process in [start(PRELUDE + script, f"lambda: {call}") for call in calls]:
+        assert finish(process) == "True"
+
+
+def test_spawned_processes_run_ops_that_were_pickled():
+    script = """
+import multiprocessing
+with multiprocessing.get_context("spawn").Pool(2) as pool:
+    assert all((each == expected).all() for each in pool.map(opsmith.silu, [x] * 4))
 """
     run(PRELUDE + script)
 

@@ -221,7 +221,30 @@ def with_random_formula(choose):
     return op(dtypes=dtype, attrs=attrs, formula=block(expression(3)))
 
 
-@pytest.mark.parametrize("spoiled", [with_text_changed, with_value_changed, with_random_formula])
+INDEXED = [
+    document["defaults"] | each
+    for name in ("specs/indexed.yaml", "examples/gallery/specs/ops.yaml")
+    for document in [yaml.safe_load((Path(__file__).parents[2] / name).read_text())]
+    for each in document["ops"]
+]
+WORDS = [*TERMS, *"ijkn[](),:=-", "out", "sum", "max", "break", "if", "+=", "//", "[i]", "[0]"]
+
+
+def with_a_word_of_a_formula_changed(choose):
+    entry = dict(choose.choice(INDEXED))
+    key = choose.choice(["formula"] * 4 + ["signature"] * ("signature" in entry))
+    words = re.split(r"(\w+|\S)", entry[key])
+    for _ in range(choose.randint(1, 2)):
+        at = choose.randrange(1, len(words), 2)
+        alike = [word for word in words[1::2] if word.isalnum() == words[at].isalnum()]
+        words[at] = choose.choice(choose.choice([WORDS, alike, alike]))
+    return yaml.dump([entry | {key: "".join(words)}], Dumper=yaml.CSafeDumper)
+
+
+@pytest.mark.parametrize(
+    "spoiled",
+    [with_text_changed, with_value_changed, with_random_formula, with_a_word_of_a_formula_changed],
+)
 def test_a_spoiled_spec_gets_a_message_or_valid_python_and_never_a_traceback(spoiled, tmp_path):
     path = tmp_path / "ops.yaml"
     for seed in range(ROUNDS):

@@ -68,3 +68,18 @@ def test_arange_reaches_the_last_element():
     found = opsmith.arange(-(2**31), 5.5, 1, "float16")
     assert found.shape == (SIZE,)
     assert found[-8:].tolist() == list(range(-2, 6))
+
+
+def test_reductions_reach_the_last_element(x):
+    assert (opsmith.sum(x), opsmith.max(x), opsmith.argmax(x)) == (10, 4, SIZE - 1)
+    assert opsmith.sum(x.reshape(-1, 2), 0).tolist() == [4, 6]
+    assert opsmith.max(x.reshape(-1, 2), 1)[-3:].tolist() == [3, 0, 4]
+
+
+def test_a_stencil_and_a_gather_reach_the_last_element(x, generate):
+    ops = generate("""
+        - {name: steps, inputs: [x], dtypes: int8, signature: (n)->(n), boundary: zero,
+           formula: "out[i] = x[i] - x[i - 1]"}
+    """)
+    assert ops.steps(x)[-7:].tolist() == [2, 1, -3, 0, 0, 0, 4]
+    assert opsmith.take(x, np.full(1 << 16, SIZE - 1)).min() == 4

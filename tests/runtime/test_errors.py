@@ -58,3 +58,21 @@ def test_an_error_survives_pickling():
         opsmith.split(X, 5)
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (type(copy), str(copy), copy.op) == (ShapeError, str(caught.value), "split")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: opsmith.relu(x),
+        lambda x: opsmith.softmax(x),
+        lambda x: opsmith.correlate1d(x, x[0, :3]),
+        lambda x: opsmith.concat([x, x]),
+        lambda x: opsmith.zeros(x.shape),
+        lambda x: opsmith.unstack(x.reshape(-1)),
+        lambda x: opsmith.arange(x.size),
+    ],
+)
+def test_a_result_too_large_for_memory_is_refused_and_harms_nothing(call):
+    with pytest.raises(MemoryError):
+        call(np.broadcast_to(np.float32(1), (2**28, 2**28)))
+    assert opsmith.relu(np.ones(1 << 20)).all()

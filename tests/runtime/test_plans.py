@@ -10,6 +10,7 @@ import pytest
 from tests.arrays import LAYOUTS, assert_same, drawn
 
 import opsmith
+from tests import processes
 
 SPEC = """
     defaults: {inputs: [x], dtypes: [all]}
@@ -182,3 +183,26 @@ def test_an_attr_of_several_types_is_not_taken_from_an_earlier_call(generate):
     """)
     for x, shift in itertools.product([np.ones(2), np.ones(4)[::2]], [1.0, 5.0, True, False, 7.0]):
         assert_same(ops.affine(x, shift, 2.0), x * 2 + shift)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_memory_stays_flat_over_a_million_calls_that_all_differ():
+    script = """
+        import numpy as np, opsmith
+
+        random, x = np.random.default_rng(0), np.ones((300, 300), "float32")
+        calls = [
+            lambda a, v: opsmith.add(a, v),
+            lambda a, v: opsmith.rms_norm(a, eps=v),
+            lambda a, v: opsmith.full(a.shape, v),
+            lambda a, v: opsmith.polyval(a, [v, 1]),
+            lambda a, v: opsmith.roll(a, int(v * 1e9)),
+        ]
+        for round in range(10):
+            for at, (rows, columns) in enumerate(random.integers(1, 300, (100_000, 2)).tolist()):
+                calls[at % len(calls)](x[:rows, :columns], random.random())
+            print(open("/proc/self/statm").read().split()[1])
+    """
+    pages = list(map(int, processes.finish(processes.start(script), patience=1800).split()))
+    assert max(pages[2:]) < 1.1 * pages[1], pages

@@ -84,6 +84,7 @@ class _Kernel:
         f = self.f = module.function("task", 2)
         self.program, self.design = program, design
         context, self.chunk = f.args
+        self.context, self.rounds = context, f.variable(0)
         self.head = Record(f.load(context), Head._fields)
         words = (f.word(self.head.end(), number) for number in count())
         self.extents = {index: next(words) for index in design.indices}
@@ -363,6 +364,10 @@ class _Kernel:
             is_masked = parts.can_stop or not in_step
             if is_masked:
                 f.leave_if(~live.any())
+            self.rounds.set(self.rounds.get() + 1)
+            is_due = self.rounds.get() & 0xFFFF == 0  # A loop can last any time.
+            with f.when(is_due), f.when(f.call("stopped", "int64", self.context) != 0):
+                f.returns()
             inner = scope.inside(node.value.index, number)
             inner.values.update(zip(parts.states, map(Variable.get, states), strict=True))
             nexts = [self._in_lanes(each, inner, lanes) for each in parts.nexts]

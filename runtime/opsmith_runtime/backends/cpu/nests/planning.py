@@ -17,11 +17,11 @@ from opsmith_runtime.backends.cpu.nests.kernel import Design, Head
 from opsmith_runtime.backends.cpu.nests.reads import MOST_LANES
 from opsmith_runtime.backends.cpu.nests.slopes import slopes_of
 from opsmith_runtime.backends.cpu.rows.strips import MOST_STEP
-from opsmith_runtime.backends.cpu.support import library
+from opsmith_runtime.backends.cpu.support import library, pool
 from opsmith_runtime.backends.protocol import Function, Nested
 from opsmith_runtime.formula.graph import AT, LOOP, Index, Node, Program, needs, walk
 from opsmith_runtime.formula.layouts import Layout
-from opsmith_runtime.formula.lowering import lower
+from opsmith_runtime.formula.lowering import has_loop, lower
 from opsmith_runtime.strides import dense_strides
 
 _MOST_UNROLLED = 4
@@ -210,7 +210,9 @@ def _launcher(job: Nested, along: tuple[Index, ...], is_reusing: bool) -> Functi
     words = [*Head(units, per_chunk, height, width), *map(extents.__getitem__, design.indices)]
     for shape, strides in job.layouts:
         words += [*(strides or (0,) * len(shape)), *shape]
-    return library.launcher(_task(job.program, design), math.ceil(units / per_chunk), words)
+    chunks = math.ceil(units / per_chunk)
+    is_long = chunks == 1 and has_loop(job.program)
+    return library.launcher(_task(job.program, design), pool.ONE_LONG if is_long else chunks, words)
 
 
 def _design(job: Nested, along: tuple[Index, ...]) -> Design:
@@ -293,6 +295,5 @@ def _design(job: Nested, along: tuple[Index, ...]) -> Design:
 
 @lru_cache(maxsize=4096)
 def _task(program: Program, design: Design) -> int:
-    return link(f"{design}\n{program.text()}", partial(kernel.emit, program, design), ["task"])[
-        "task"
-    ]
+    emit, imports = partial(kernel.emit, program, design), {"stopped": library.address("stopped")}
+    return link(f"{design}\n{program.text()}", emit, ["task"], imports)["task"]

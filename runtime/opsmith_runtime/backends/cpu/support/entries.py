@@ -68,7 +68,8 @@ def _launch(f: Function) -> None:
     f.store(params_word(context), array_fields(f.load(args)).data)
     with f.loop(1, count) as index:
         f.set_word(context, index, array_fields(f.word(args, index)).data)
-    f.call("run_job", "int64", job.task, context, job.chunks)
+    with f.when(f.call("run_job", "int64", job.task, context, job.chunks) != 0):
+        f.returns(0)
     f.returns(cpython.new_reference(f, f.imported("Py_None")))
 
 
@@ -151,5 +152,7 @@ def _shortcut(f: Function) -> None:
     run = f.record(_RUN, shortcut=shortcut.address, count=count.get(), size=size)
     run.set(pointers=pointers, itemsizes=itemsizes)
     chunks = (size + shortcut.chunk_size - 1) / shortcut.chunk_size
-    f.call("run_job", "int64", f.address_of("run_chunk"), run.address, chunks)
+    with f.when(f.call("run_job", "int64", f.address_of("run_chunk"), run.address, chunks) != 0):
+        f.call("Py_DecRef", "void", result.get())
+        f.returns(0)
     f.returns(result.get())

@@ -13,6 +13,7 @@ from opsmith_runtime.backends.cpu.support import (
     pieces,
     pool,
     recycler,
+    signals,
     tile_copy,
     tiles,
 )
@@ -24,6 +25,7 @@ NO_PARAMS = np.empty(0, np.int64)
 _EXPORTS = (
     "launch",
     "shortcut",
+    "stopped",
     "tile_task",
     "pieces_task",
     *(f"recycled_{name}" for name in recycler.FUNCTIONS),
@@ -31,7 +33,7 @@ _EXPORTS = (
 
 
 def _emit(module: Module) -> None:
-    for part in (pool, entries, tile_copy, tiles, pieces, recycler):
+    for part in (signals, pool, entries, tile_copy, tiles, pieces, recycler):
         part.emit(module)
 
 
@@ -39,7 +41,7 @@ def _emit(module: Module) -> None:
 def address(name: str) -> int:
     if sysconfig.get_config_var("Py_GIL_DISABLED"):
         raise DeviceError("CPU kernels rely on the GIL, and this Python is a free-threaded build")
-    imports = cpython.IMPORTS | pool.IMPORTS | recycler.IMPORTS
+    imports = cpython.IMPORTS | pool.IMPORTS | recycler.IMPORTS | signals.IMPORTS
     return link("support", _emit, _EXPORTS, imports)[name]
 
 

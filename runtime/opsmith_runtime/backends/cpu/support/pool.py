@@ -13,10 +13,13 @@ from opsmith_runtime.backends.cpu.llvm.functions import WORD, Function, Module, 
 from opsmith_runtime.backends.cpu.llvm.jit import immortal
 from opsmith_runtime.backends.cpu.llvm.target import is_x86
 from opsmith_runtime.backends.cpu.llvm.values import Value, at_most, where
+from opsmith_runtime.backends.cpu.support import signals
+
+ONE_LONG = -1
 
 _POOL = ("workers", "busy", "job", "inside")
 _WORKER = ("calls", "asleep", "lock")
-_JOB = ("task", "context", "chunks", "team", "counters", "guests")
+_JOB = ("task", "context", "chunks", "team", "counters", "guests", "inside")
 
 # Words that different threads write lie a cache line apart.
 _LINE = 128
@@ -71,6 +74,7 @@ def _work(f: Function) -> None:
         with f.forever():
             chunk = f.atomic("add", job.counters + owner * _LINE, 1)
             f.leave_if(chunk >= end)
+            f.leave_if(f.call("stopped", "int64", job.context) != 0)
             f.call(job.task, "int64", job.context, chunk)
 
 
@@ -103,7 +107,19 @@ def _guest(f: Function) -> None:
     job = Record(f.args[0], _JOB)
     number = f.atomic("add", job.at("guests"), 1)
     with f.when(number < job.team):
+        f.atomic("add", job.at("inside"), 1)
         f.call("work", "int64", job.address, number)
+        f.atomic("add", job.at("inside"), -1)
+    _await(f, job.at("inside"), job.context)
+
+
+def _await(f: Function, inside: Value, context: Value) -> None:
+    with f.loop(0, 2**62) as spins:
+        f.leave_if(f.atomic_load(inside) == 0)
+        _pause(f)
+        with f.when(spins > _SPINS):
+            f.call("stopped", "int64", context)
+            f.call("sched_yield", "int32")
 
 
 def _parallel(f: Function) -> None:
@@ -111,7 +127,14 @@ def _parallel(f: Function) -> None:
     pool = _pool(f)
     counters = f.imported("pool_state") + threads.MAX_THREADS * _LINE
     job = f.record(
-        _JOB, task=task, context=context, chunks=chunks, team=team, counters=counters, guests=0
+        _JOB,
+        task=task,
+        context=context,
+        chunks=chunks,
+        team=team,
+        counters=counters,
+        guests=0,
+        inside=0,
     )
     with f.loop(0, team) as number:
         f.store(counters + number * _LINE, chunks * number / team)
@@ -127,20 +150,20 @@ def _parallel(f: Function) -> None:
             f.call("PyThread_release_lock", "void", worker.lock)
     f.call("work", "int64", job.address, 0)
     f.atomic("xchg", pool.at("job"), 0)
-    with f.loop(0, 2**62) as spins:
-        f.leave_if(f.atomic_load(pool.at("inside")) == 0)
-        _pause(f)
-        with f.when(spins > _SPINS):
-            f.call("sched_yield", "int32")
+    _await(f, pool.at("inside"), context)
 
 
 def _run_job(f: Function) -> None:
-    """`run_job(task, context, chunks)`. The GIL, held on entry, guards `workers` and `busy`."""
+    """`run_job(task, context, chunks)`, which gives 1 if an exception is set.
+
+    One chunk, unless it is `ONE_LONG`, runs with the GIL. That also guards `workers` and `busy`.
+    """
     task, context, chunks = f.args
     pool = _pool(f)
     with f.when(chunks == 1):
         f.call(task, "int64", context, 0)
         f.returns()
+    chunks = where(chunks == ONE_LONG, 1, chunks)
     wanted = at_most(f.load(f.imported("pool_wanted")), chunks)
     openmp, theirs = f.variable(0), f.imported("pool_openmp")
     with (
@@ -165,11 +188,12 @@ def _run_job(f: Function) -> None:
     shared = (team > 1) & (pool.busy == 0)
     with f.when(shared):
         pool.set(busy=1)
-    thread = f.call("PyEval_SaveThread", "int64")
-    with f.when(shared):
-        f.call("parallel", "int64", task, context, chunks, team, openmp.get())
-    with f.when(~shared), f.loop(0, chunks) as chunk:
-        f.call(task, "int64", context, chunk)
-    f.call("PyEval_RestoreThread", "void", thread)
+    with signals.without_the_gil(f, context) as has_raised:
+        with f.when(shared):
+            f.call("parallel", "int64", task, context, chunks, team, openmp.get())
+        with f.when(~shared), f.loop(0, chunks) as chunk:
+            f.leave_if(f.call("stopped", "int64", context) != 0)
+            f.call(task, "int64", context, chunk)
     with f.when(shared):
         pool.set(busy=0)
+    f.returns(has_raised.get())
