@@ -67,7 +67,7 @@ ops:
   - name: edge_strength
     inputs: [u]
     signature: (h,w)->(h-2,w-2)
-    formula: out[i, j] = hypot(u[i + 1, j + 2] - u[i + 1, j], u[i + 2, j + 1] - u[i, j + 1])
+    formula: out[i, j] = hypot(u[i + 1, j + 2] - u[i + 1, j + 0], u[i + 2, j + 1] - u[i + 0, j + 1])
 
   - name: max_pool
     inputs: [u]

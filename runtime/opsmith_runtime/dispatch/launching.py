@@ -171,7 +171,7 @@ class _Staged:
                 () if isinstance(stage, Nest) else (*stage.reads, *stage.writes)
             ):
                 if array is None:
-                    makers.append(partial(backend.xp.arange, self._extents.of(subscripts[0])))
+                    makers.append(partial(backend.counting, self._extents.of(subscripts[0])))
                 picks.append(given + len(makers) - 1 if array is None else array)
             if len(picks) > MAX_OPERANDS:
                 raise KernelError(f"a kernel would have over {MAX_OPERANDS} operands")

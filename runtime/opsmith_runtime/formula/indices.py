@@ -73,7 +73,8 @@ class Ranges:
             )
         if size is not None and self.sizes.setdefault(index.id, size) != size:
             both = f"{self.sizes[index.id]} and {size}"
-            raise FormulaError(f"the index {index.id} ranges over two sizes, {both}", index)
+            hint = f"; to read at it without ranging there, write `{index.id} + 0`"
+            raise FormulaError(f"the index {index.id} ranges over two sizes, {both}{hint}", index)
         return index.id
 
     def _visit(self, node: ast.AST, around: tuple[ast.Call, ...]) -> None:
