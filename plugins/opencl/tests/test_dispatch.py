@@ -1,8 +1,11 @@
 """What only a real second device shows: placement, layouts, fallback, `out=` and failures."""
 
 import doctest
+import gc
 import json
+import sys
 import warnings
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,12 +13,16 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array
 import pytest
+from pyopencl.tools import SVMAllocator
 from tests.arrays import assert_all_same, assert_same, drawn
 
 import opsmith
 from opsmith import AttrError, DeviceError, DTypeError, FallbackWarning, KernelError, to_device
+from opsmith_codegen.cli import main
 from opsmith_opencl import backend as module
-from opsmith_opencl import launches
+from opsmith_opencl import devices, launches
+from opsmith_runtime import blocks
+from opsmith_runtime.meta import Meta
 from tests import processes
 
 X = np.arange(24, dtype="float32").reshape(2, 3, 4) - 7
@@ -207,3 +214,58 @@ def test_paddles_cases(case):
     if not isinstance(expected, list):
         results, expected = [results], [expected]
     assert_all_same(list(map(back, results)), expected)
+
+
+def test_queues_that_are_out_of_use_keep_no_memory():
+    def pools():
+        gc.collect()
+        return sum(each() is not None for each in seen)
+
+    class Pool(devices.MemoryPool):
+        def __init__(self, allocator):
+            super().__init__(allocator)
+            seen.append(weakref.ref(self))
+
+    seen, context = [], there(X).context
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(devices, "MemoryPool", Pool)
+        for _ in range(40):
+            opsmith.relu(to_device(X, cl.CommandQueue(context))).get()
+    assert pools() == 16
+
+
+def test_an_out_of_order_queue_is_refused_with_out_too():
+    unordered = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+    x = cl.array.to_device(cl.CommandQueue(there(X).context, properties=unordered), X)
+    for out in (None, x):
+        with pytest.raises(DeviceError, match="in order"):
+            opsmith.relu(x, out=out)
+
+
+def test_a_part_of_shared_virtual_memory_comes_back():
+    queue = there(X).queue
+    x = cl.array.to_device(queue, X, allocator=SVMAllocator(queue.context, queue=queue))
+    for view in (lambda a: a, lambda a: a[0], lambda a: a[1]):
+        assert_same(back(view(x)), view(X))
+
+
+def test_bodies_can_use_the_blocks():
+    x, whole = there(X), Meta(X.shape, X.dtype)
+    for sizes in ([1, 0, 3], [4]):
+        pieces = blocks.cut(x, -1, [Meta((2, 3, size), X.dtype) for size in sizes])
+        assert_all_same(list(map(back, pieces)), np.split(X, np.cumsum(sizes)[:-1], -1))
+        assert_same(back(blocks.join(pieces, -1, whole)), X)
+    assert_same(back(blocks.join(blocks.cut(x, 1, [Meta((2, 4), X.dtype)] * 3), 1, whole)), X)
+    assert_same(back(blocks.gather(x, there([2, 0]), 1)), X[:, [2, 0]])
+    assert_same(back(blocks.gather_along(x, there(np.ones((2, 1, 4), int)), 1)), X[:, 1:2])
+    assert_same(back(blocks.scan("sum", x, 1, whole)), X.cumsum(1))
+    assert np.signbit(back(blocks.filled(there(X), -0.0))).all()
+    blocks.assign(x, x[0, ::-1, :1])
+    assert_same(back(x), np.broadcast_to(X[0, ::-1, :1], X.shape))
+
+
+def test_warm_compiles_the_native_kernels(capsys, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[1])
+    monkeypatch.setattr("sys.path", sys.path[:])
+    assert main(["warm", "--dtype", "float32"]) == 0
+    assert capsys.readouterr().out.startswith("2 kernel(s)")

@@ -10,10 +10,11 @@ import pyopencl.array
 
 from opsmith_opencl import copies, devices, elementwise, launches, nests
 from opsmith_opencl.devices import Device
-from opsmith_runtime import DeviceError, DTypeError, dtypes
-from opsmith_runtime.backends.protocol import Array, Backend, Elementwise, Function, Nested
+from opsmith_runtime import DeviceError, DTypeError, backends, dtypes
+from opsmith_runtime.backends.protocol import Array, Backend, Elementwise, Function, Nested, parts
 from opsmith_runtime.formula.graph import Program
 from opsmith_runtime.formula.lowering import lower, param_order
+from opsmith_runtime.meta import Meta
 
 # A reduction is cut into segments until it has this many threads, or they this few terms.
 _WANTED_THREADS, _FEWEST_TERMS = 16384, 256
@@ -56,7 +57,9 @@ class OpenClBackend(Backend):
 
     def to_host(self, array: Array) -> np.ndarray[Any, Any]:
         def fetch(array: Array) -> None:
-            array = array if array.flags.c_contiguous else self.copy(array, array.dtype)
+            # pyopencl copies shared virtual memory only as a whole.
+            if not array.flags.c_contiguous or isinstance(array.base_data, cl.SVMPointer):
+                array = self.copy(array, array.dtype)
             options = {"src_offset": array.offset, "wait_for": array.events}
             cl.enqueue_copy(array.queue, _bytes(result), array.base_data, **options)
 
@@ -105,7 +108,29 @@ class OpenClBackend(Backend):
     def assign(self, destination: Array, source: Array) -> None:
         if source.dtype != destination.dtype:
             raise DTypeError(f"out has dtype {destination.dtype}, and the result {source.dtype}")
+        if self.may_overlap(destination, source):
+            source = self.copy(source, source.dtype)
         copies.assign(destination, source)
+
+    def join(self, xs: Sequence[Array], axis: int, whole: Meta) -> Array:
+        result = devices.empty(whole.shape, whole.dtype)
+        for part, x in zip(parts(result, axis, xs), xs, strict=True):
+            copies.assign(part, x)
+        return result
+
+    def gather(self, x: Array, indices: Array, axis: int) -> Array:
+        return self.from_host(_cpu().gather(self.to_host(x), self.to_host(indices), axis))
+
+    def gather_along(self, x: Array, indices: Array, axis: int) -> Array:
+        return self.from_host(_cpu().gather_along(self.to_host(x), self.to_host(indices), axis))
+
+    def scan(self, name: str, x: Array, axis: int, has_initial: bool) -> Array:
+        return self.from_host(_cpu().scan(name, self.to_host(x), axis, has_initial))
+
+
+def _cpu() -> Backend:
+    """For the blocks that pyopencl has no function for."""
+    return backends.named("cpu")
 
 
 def has_float64(device: Device) -> bool:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
 
+import numpy as np
 from pyopencl.array import Array
 
 from opsmith_opencl import devices, elementwise
+from opsmith_runtime import ShapeError
 from opsmith_runtime.backends.protocol import Elementwise, Function
 from opsmith_runtime.formula.graph import Graph, Program
 from opsmith_runtime.strides import Strides
@@ -27,11 +29,15 @@ def _copier(shape: tuple[int, ...], itemsize: int, source: Strides, target: Stri
 
 
 def assign(target: Any, source: Any) -> None:
-    """They have one shape and one dtype."""
+    """They have one dtype and do not overlap. The source is broadcast."""
+    strides = source.strides
+    if source.shape != target.shape:
+        if np.broadcast_shapes(source.shape, target.shape) != target.shape:
+            raise ShapeError(f"shape {source.shape} does not broadcast to {target.shape}")
+        own = [0 if size == 1 else step for size, step in zip(source.shape, strides, strict=True)]
+        strides = (*[0] * (target.ndim - source.ndim), *own)
     if target.size:
-        _copier(target.shape, target.dtype.itemsize, source.strides, target.strides)(
-            (), source, target
-        )
+        _copier(target.shape, target.dtype.itemsize, strides, target.strides)((), source, target)
 
 
 def split(x: Any, axis: int, shapes: Sequence[tuple[int, ...]], sizes: Sequence[int]) -> list[Any]:

@@ -13,8 +13,8 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from opsmith_runtime import DeviceError, KernelError
 
-# The most freed memory that a queue keeps for its next results.
-_KEPT_BYTES = 256 << 20
+# The most freed memory that a queue keeps for its next results, and the most queues that do.
+_KEPT_BYTES, _KEPT_QUEUES = 256 << 20, 16
 
 
 class Device(NamedTuple):
@@ -43,11 +43,15 @@ def of(own: Any) -> Device:
     return Device(own)
 
 
-@lru_cache(maxsize=16)
-def _pool(own: Any) -> Any:
-    # A buffer is reused as soon as it is freed, which is safe only if launches run in order.
+def check_order(own: Any) -> None:
+    """Nothing else makes a write to `out`, or to a reused buffer, wait for those who read it."""
     if own.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
         raise DeviceError("an OpenCL queue must run its commands in order")
+
+
+@lru_cache(maxsize=_KEPT_QUEUES)
+def _pool(own: Any) -> Any:
+    check_order(own)
     return MemoryPool(ImmediateAllocator(own))
 
 
@@ -55,13 +59,15 @@ def _pool(own: Any) -> Any:
 def _model(own: Any, shape: tuple[int, ...], dtype: np.dtype[Any], strides: Any) -> Any:
     """An array with no memory. To copy one is much quicker than the constructor's checks."""
     model = Array(own, shape, dtype, allocator=_pool(own), strides=strides)
-    model.base_data = None
+    # With its pool, it would keep the memory of a queue that is long out of use.
+    model.base_data = model.allocator = None
     return model
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any], strides: Any = None) -> Any:
-    array = copy(_model(queue(), shape, dtype, strides))
-    pool, array.events = array.allocator, []
+    own = queue()
+    array, pool = copy(_model(own, shape, dtype, strides)), _pool(own)
+    array.allocator, array.events = pool, []
     array.base_data = pool(array.nbytes) if array.size else None
     if pool.managed_bytes - pool.active_bytes > _KEPT_BYTES:
         pool.free_held()

@@ -105,7 +105,7 @@ def launcher(
 
     @devices.checked
     def run(params: Sequence[Any], *operands: Any) -> None:
-        queue = devices.queue()
+        devices.check_order(queue := devices.queue())
         arrays = [each for each in operands if type(each) is not np.ndarray]
         is_aligned = units is not None and not any(
             array.offset % unit for array, unit in zip(arrays, units, strict=True)
