@@ -9,6 +9,7 @@ from opsmith_codegen.spec.extending import Extension
 from opsmith_codegen.spec.model import Kernel
 from opsmith_runtime import OpError
 from opsmith_runtime.dispatch.attrs import convert
+from opsmith_runtime.dtypes import KIND
 from opsmith_runtime.schema import MAX_OPERANDS
 
 _ORDERED = {"int", "float", "axis", "axes", "scalar", "int_array", "float_array"}
@@ -28,8 +29,10 @@ def check_extensions(extensions: Sequence[Extension]) -> Iterator[Problem]:
     entries: dict[tuple[str, str], Position] = {}
     for extension in extensions:
         yield from _kernels(extension)
-        target = extension.target
-        name = f"{target.package}.{target.name}"
+        target, name = extension.target, extension.target_name
+        for backend, own in extension.op.backends.items():
+            if (extension.op.dtypes if own.dtypes is None else own.dtypes) == ():
+                yield Problem(extension.tree.key("backends", backend), f"{backend} needs `dtypes`")
         own_keys = {(k.backend, dtype) for k in target.kernels for dtype in k.dtypes}
         for kernel in extension.kernels:
             at = extension.tree.key("backends", kernel.backend)
@@ -37,7 +40,9 @@ def check_extensions(extensions: Sequence[Extension]) -> Iterator[Problem]:
                 yield Problem(at, f"{name} already has a {kernel.backend} kernel for {shared[0]}")
             elif (first := entries.setdefault((name, kernel.backend), at)) is not at:
                 yield Problem(at, f"{name} is already extended for {kernel.backend} at {first}")
-            if kernel.formula and not any(own.is_formula for own in target.kernels):
+            if target.promote == "floating" and all(KIND[d] in "biu" for d in kernel.dtypes):
+                yield Problem(at, f"{name} promotes {kernel.dtypes[0]} to float64 before a kernel")
+            if kernel.formula and not any(k.is_formula for k in target.kernels):
                 yield Problem(at, f"{name} has no formula, so only a body can extend it")
             elif kernel.formula and "string" in kernel.dtypes:
                 yield Problem(at, "a formula cannot work on strings; use a body")

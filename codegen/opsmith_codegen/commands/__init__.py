@@ -1,1 +1,4 @@
-"""One module for each subcommand, with `run(arguments)`, which gives the exit status."""
+"""One module for each subcommand, with `run(arguments)`, which gives the exit status.
+
+`entries` is what they share.
+"""

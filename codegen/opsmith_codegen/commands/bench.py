@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith_codegen import trials
+from opsmith_codegen.commands import entries
 from opsmith_codegen.problems import UsageError, suggestion
 from opsmith_codegen.project import Project
 from opsmith_codegen.spec.declarations import Declaration
@@ -37,12 +37,12 @@ def run(arguments: Namespace) -> int:
             f"unknown dtype {arguments.dtype!r}{suggestion(arguments.dtype, dtypes.NAMES)}"
         )
     project = Project(arguments)
-    declarations, package = project.chosen(arguments.ops), project.imported()
+    declarations, package = entries.chosen(project, arguments.ops), project.imported()
     with warnings.catch_warnings(action="ignore"):
         rows = [
             row
             for declaration in with_progress("timing", declarations)
-            for row in _rows(package, declaration, arguments.dtype)
+            for row in _rows(entries.home(package, declaration), declaration, arguments.dtype)
         ]
     if arguments.json:
         print(json.dumps(rows, indent=2))
@@ -60,14 +60,14 @@ def run(arguments: Namespace) -> int:
 def _rows(
     package: ModuleType, declaration: Declaration, wanted: str | None
 ) -> Iterator[dict[str, Any]]:
-    name = declaration.op.name
+    name, label = declaration.op.name, entries.name_of(declaration)
     schema = package.registry.ops[name]
-    here = [dtype for k in schema.kernels if k.backend == "cpu" for dtype in k.dtypes]
+    here = [dtype for k in declaration.kernels if k.backend == "cpu" for dtype in k.dtypes]
     dtype = wanted or next(each for each in ("float32", *reversed(here), "") if each in (*here, ""))
-    calls = trials.typical(package, declaration, dtype) if dtype in here else []
+    calls = entries.typical(package, declaration, dtype) if dtype in here else []
     if not calls:
         nothing = dict.fromkeys(("seconds", "reference_seconds", "speedup"))
-        yield {"op": name, "inputs": f"no {dtype} call on the cpu"} | nothing
+        yield {"op": label, "inputs": f"no {dtype}".strip() + " call on the cpu"} | nothing
     reference = declaration.snippet("reference")
     scope: dict[str, Any] = {"np": np}
     if reference:
@@ -84,7 +84,7 @@ def _rows(
         ]
         set_ones = [f"{a.name}={v}" for a in schema.attrs if (v := call.attrs[a.name]) != a.default]
         yield {
-            "op": name,
+            "op": label,
             "inputs": ", ".join([*dict.fromkeys(shapes), *set_ones, *layout]) or dtype,
             "seconds": ours,
             "reference_seconds": theirs,

@@ -44,7 +44,8 @@ def generate(project: Project, *, check: bool = False) -> int:
         print(f"opsmith: {out} is stale; run `opsmith gen`", file=sys.stderr)
         return 1
     summary = f"files: {counts}" if counts else "up to date"
-    print(f"{package}: {len(project.declarations)} op(s) in {out}; {summary}", flush=True)
+    added = f" and {len(project.specs.extensions)} extension(s)" * bool(project.specs.extensions)
+    print(f"{package}: {len(project.declarations)} op(s){added} in {out}; {summary}", flush=True)
     return 0
 
 

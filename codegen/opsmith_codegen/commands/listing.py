@@ -4,8 +4,10 @@ import json
 from argparse import Namespace
 from typing import Any
 
+from opsmith_codegen.commands import entries
 from opsmith_codegen.project import Project
 from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.extending import Extension
 from opsmith_codegen.spec.programs import gradient_of
 from opsmith_codegen.terminal import table
 from opsmith_runtime.backends import BUILT_IN
@@ -13,7 +15,7 @@ from opsmith_runtime.dtypes import grouped
 
 
 def run(arguments: Namespace) -> int:
-    ops = list(map(summary, Project(arguments).declarations))
+    ops = list(map(summary, entries.chosen(Project(arguments), [])))
     if arguments.json:
         print(json.dumps(ops, indent=2))
         return 0
@@ -39,10 +41,12 @@ def summary(declaration: Declaration) -> dict[str, Any]:
         }
         for kernel in declaration.kernels
     ]
-    op = declaration.op
+    gradient = gradient_of(declaration)
+    if isinstance(declaration, Extension) and declaration.target.has_gradient:
+        gradient = f"that of {declaration.target_name}"
     return {
-        "name": op.name,
-        "aliases": op.aliases,
-        "gradient": gradient_of(declaration),
+        "name": entries.name_of(declaration),
+        "aliases": declaration.op.aliases,
+        "gradient": gradient,
         "kernels": kernels,
     }

@@ -5,7 +5,7 @@ import warnings
 from argparse import Namespace
 from types import ModuleType
 
-from opsmith_codegen import trials
+from opsmith_codegen.commands import entries
 from opsmith_codegen.problems import UsageError, suggestion
 from opsmith_codegen.project import Project
 from opsmith_codegen.spec.declarations import Declaration
@@ -23,13 +23,18 @@ def run(arguments: Namespace) -> int:
             raise UsageError(f"unknown dtype {word!r}{suggestion(word, words)}")
     wanted, devices = dtypes.expand(arguments.dtype or words), _devices(arguments.backend)
     project = Project(arguments)
-    declarations, package = project.chosen(arguments.ops), project.imported()
+    declarations, package = entries.chosen(project, arguments.ops), project.imported()
     start, count = time.perf_counter(), 0
     for declaration in with_progress("compiling", declarations):
-        for key in package.registry.kernels(declaration.op.name):
+        home = entries.home(package, declaration)
+        keys = home.registry.kernels(declaration.op.name)
+        if home is not package:
+            added = {(k.backend, dtype) for k in declaration.kernels for dtype in k.dtypes}
+            keys = [key for key in keys if (key.backend, key.dtype) in added]
+        for key in keys:
             if key.dtype in wanted and key.backend in devices:
                 with warnings.catch_warnings(action="ignore"):
-                    count += _warm(package, declaration, devices[key.backend], key.dtype)
+                    count += _warm(home, declaration, devices[key.backend], key.dtype)
     print(f"{count} kernel(s) on {' and '.join(devices)}, in {time.perf_counter() - start:.1f} s")
     return 0
 
@@ -48,7 +53,7 @@ def _devices(name: str | None) -> dict[str, Backend]:
 def _warm(package: ModuleType, declaration: Declaration, backend: Backend, dtype: str) -> bool:
     """Whether a call of the kernel was found."""
     name = declaration.op.name
-    schema, found = package.registry.ops[name], trials.typical(package, declaration, dtype)
+    schema, found = package.registry.ops[name], entries.typical(package, declaration, dtype)
     for inputs, attrs, _ in found:
         call = Call(
             destinations.nested(backend.from_host, inputs), with_device(schema, attrs, backend.name)

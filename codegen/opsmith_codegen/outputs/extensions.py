@@ -10,7 +10,7 @@ from opsmith_runtime.schema import Extension
 def render(renderer: Renderer, specs: Specs) -> None:
     added: dict[str, Extension] = {}
     for each in specs.extensions:
-        name = f"{each.target.package}.{each.target.name}"
+        name = each.target_name
         before = added[name].kernels if name in added else ()
         kernels = (*before, *each.schema(renderer.package).kernels)
         added[name] = Extension(tuple(each.parameters), kernels)

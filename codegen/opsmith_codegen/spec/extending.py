@@ -21,6 +21,10 @@ class Extension(Declaration):
         return list(self.op.backends)
 
     @property
+    def target_name(self) -> str:
+        return f"{self.target.package}.{self.target.name}"
+
+    @property
     def module(self) -> str:
         return f"_{self.target.package}__{self.target.name}"
 
@@ -43,6 +47,8 @@ def declared(tree: Tree, library: Mapping[str, Declaration]) -> Extension:
         ops = Registry(package)
     except (ImportError, AttributeError) as error:
         raise refusal(f"{package} is not an installed package of ops: {error}") from None
+    except Exception as error:
+        raise refusal(f"{package} did not load: {error!r}") from None
     if name not in ops:
         raise refusal(f"{package} has no op {name!r}{suggestion(name, ops)}")
     target = ops[name]

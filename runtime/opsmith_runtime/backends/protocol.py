@@ -84,7 +84,8 @@ class Backend(ABC):
 
     name: str
     array_type: Any
-    xp: ModuleType
+    # Every body is given it, so a backend with no library has one that is empty.
+    xp: ModuleType = ModuleType("xp")
     # Up to this many elements, a formula with `compile: large` runs in its plain form.
     small_size = -1
     # Whether it has `prepare_rows`. If not, reductions come as nests.
@@ -126,7 +127,8 @@ class Backend(ABC):
 
     def runs(self, program: Program, device: Hashable) -> bool:
         """Whether it can run a formula. If not, the call falls back to the CPU."""
-        return not is_complex(program)
+        has_nests = type(self).prepare_nest is not Backend.prepare_nest
+        return not is_complex(program) and (has_nests or program.subscripts is None)
 
     def pack(self, program: Program, values: Sequence[np.generic]) -> Any:
         """The values of a program's params, in the form in which its launches take them."""
@@ -198,7 +200,7 @@ class Backend(ABC):
 
     def cut(self, x: Array, axis: int, pieces: Sequence[Meta]) -> list[Array]:
         """See `blocks.cut`."""
-        return [part.copy() for part in parts(x, axis, pieces)]
+        return [self.copy(part, part.dtype) for part in parts(x, axis, pieces)]
 
     def join(self, xs: Sequence[Array], axis: int, whole: Meta) -> Array:
         """See `blocks.join`."""

@@ -8,7 +8,7 @@ from opsmith_runtime.dispatch import destinations, inference
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.inference import Checked
 from opsmith_runtime.dispatch.inputs import Place
-from opsmith_runtime.errors import DeviceError
+from opsmith_runtime.errors import DeviceError, KernelError
 from opsmith_runtime.schema import Kernel
 
 
@@ -61,5 +61,13 @@ def kernel(call: Checked, metas: list[Any], where: Place) -> Kernel:
             not found.is_formula
             or each.backend.runs(inference.program_of(call, found), each.device)
         ):
+            if found.is_formula and found not in schema.kernels:
+                _check_outputs(call, metas, found)
             return found
     raise inference.no_kernel(schema, str(dtype))
+
+
+def _check_outputs(call: Checked, metas: list[Any], added: Kernel) -> None:
+    """The op's own formula or rule gave the metas, so another package's may not fit them."""
+    if (computed := inference.formula_outputs(call, added)) != metas:
+        raise KernelError(f"{added.module} gives {computed}, but {metas} was inferred")
