@@ -140,3 +140,16 @@ def test_neither_library_is_imported_unless_it_is_used():
         print([name for name in ("torch", "dask") if name in sys.modules])
     """
     assert run(script) == "[]"
+
+
+@pytest.mark.parametrize(
+    ("shape", "chunks"),
+    [((1, 4), ((0, 1, 0), (2, 0, 2))), ((0, 4), ((0, 0), (1, 3))), ((3, 4), ((3, 0), (4, 0)))],
+)
+def test_empty_chunks_change_nothing(shape, chunks):
+    x = X[: shape[0], : shape[1]]
+    lazy = da.from_array(x, chunks)
+    np.testing.assert_allclose(computed(opsmith.sum(lazy, 0)), x.sum(0), strict=True)
+    assert_same(computed(opsmith.max(lazy, 1)), x.max(1))
+    wide = X[:2, None, :4] if len(x) != 1 else X[:2, :4]
+    assert_same(computed(opsmith.add(lazy, da.from_array(wide, 1))), x + wide)

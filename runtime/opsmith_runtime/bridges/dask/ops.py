@@ -69,7 +69,13 @@ class Bridge:
             for value, labels in arguments
             for label, count in zip(labels or (), getattr(value, "numblocks", ()), strict=True)
         )
-        if is_cut and (results := reductions.in_parts(self._op, call, arguments, metas)):
+        # Dask's tree loses the shape of an empty array.
+        is_empty = 0 in inference.extents(call).leading
+        if (
+            is_cut
+            and not is_empty
+            and (results := reductions.in_parts(self._op, call, arguments, metas))
+        ):
             return results
         split = [axis for axis in range(rank) if axis not in reduced]
         results = []
@@ -94,7 +100,16 @@ def _admitted(name: str, value: Any) -> Any:
         raise ShapeError(f"{name} has chunks of unknown size; call compute_chunk_sizes() first")
     if isinstance(value._meta, np.ma.MaskedArray):
         given.as_array(name, value._meta)
-    return value
+    return _without_empty_chunks(value)
+
+
+def _without_empty_chunks(array: Any) -> Any:
+    """Dask would take a size of 1 in two chunks for two elements, and a maximum needs some."""
+    for axis, sizes in enumerate(array.chunks):
+        if 0 in sizes and len(sizes) > 1:
+            kept = [at for at, size in enumerate(sizes) if size] or [0]
+            array = array.blocks[(*[slice(None)] * axis, kept)]
+    return array
 
 
 def _labelled(value: Any, rank: int, core: Sequence[Hashable]) -> Labelled:
