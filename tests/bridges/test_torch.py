@@ -1,5 +1,8 @@
 """What the generated `opcheck` and `gradcheck` do not reach."""
 
+import gc
+import weakref
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -8,12 +11,13 @@ from examples.transformer import train
 from tests.arrays import assert_same
 from tests.processes import run
 from torch.autograd import forward_ad
+from torch.autograd.functional import jacobian
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 from torch.testing import assert_close
 
 import opsmith
-from opsmith import DTypeError, GradientError, ShapeError
+from opsmith import DeviceError, DTypeError, GradientError, ShapeError
 from opsmith import torch as ours
 from opsmith_runtime.bridges.torch import tensors
 
@@ -123,6 +127,11 @@ def twice(x):
         (lambda x: ours.abs(x * 1j).sum().backward(), GradientError, "abs: complex"),
         (lambda x: ours.rms_norm(x, eps=x.sum().abs()), GradientError, "rms_norm: an attr has no"),
         (lambda x: opsmith.vjp.exp(x), GradientError, "use autograd"),
+        (lambda x: opsmith.vjp.add_rms_norm(x, x), GradientError, "use autograd"),
+        (lambda x: jacobian(ours.exp, x, vectorize=True), GradientError, "exp: batched gradients"),
+        (lambda x: ours.astype(x, "complex64").abs().sum().backward(), GradientError, "complex"),
+        (lambda x: opsmith.exp([x, x]), DTypeError, "exp: x must be one tensor"),
+        (lambda x: ours.ones_like(x.to("meta"), device="cpu"), DeviceError, "has no data"),
         (lambda x: ours.exp(x.to_sparse()), DTypeError, "exp: a sparse"),
         (lambda x: ours.exp(x.to(torch.float8_e5m2)), DTypeError, "float8"),
         (lambda x: ours.strings_lower(np.array(["A"])), DTypeError, "no tensors of dtype string"),
@@ -210,3 +219,97 @@ def test_the_example_learns_as_the_same_model_in_plain_pytorch_does():
     found, true = ([step() for _ in range(60)] for step in steps)
     np.testing.assert_allclose(found, true, rtol=1e-3)
     assert found[-1] < found[0] / 4
+
+
+@pytest.mark.parametrize("op", [ours.sort, ours.softmax])
+def test_no_plan_keeps_the_tensors_of_its_first_call(op):
+    hidden = drawn(1, 37) * 1
+    op(hidden).sum().backward()
+    kept = weakref.ref(hidden)
+    del hidden
+    gc.collect()
+    assert kept() is None
+
+
+def compiled_afresh(function, **options):
+    torch.compiler.reset()
+    options = {"fullgraph": True, "dynamic": True, "backend": "aot_eager"} | options
+    return torch.compile(function, **options)
+
+
+def test_a_gradient_that_is_only_a_flag_for_zeros_is_zeros():
+    x = drawn(50)
+    assert_close(gradients(ours.exp(x).sgn(), x), (torch.zeros(50),))
+
+
+def test_an_array_that_changes_later_leaves_the_gradient_alone():
+    x, array, listed = drawn(2), np.ones(2, "float32"), [[1.0, 1.0]]
+    out = ours.multiply(ours.multiply(x, array), listed)
+    array[0] = listed[0][1] = 5
+    assert torch.autograd.grad(out.sum(), x)[0].tolist() == [1, 1]
+
+
+def test_one_graph_serves_every_float():
+    def function(x, number):
+        return ours.multiply(opsmith.rms_norm(x, eps=number), number)
+
+    compiled, x = compiled_afresh(function), drawn(3, 4)
+    for count, number in enumerate([0.5, 2.5, 1e-3]):
+        with torch.compiler.set_stance("fail_on_recompile" if count else "default"):
+            found = compiled(x, number)
+        assert_close(found, true := function(x, number))
+        assert_close(gradients(found, x), gradients(true, x))
+    assert_close(compiled(x, torch.tensor(2.5)), function(x, 2.5))
+
+
+def test_a_compiled_op_with_no_gradient_fails_only_in_a_backward_pass():
+    out = compiled_afresh(lambda x: ours.unique_values(x))(drawn(3))
+    with pytest.raises(GradientError, match="unique_values: the op has no gradient"):
+        out.sum().backward()
+
+
+def test_out_needs_no_graph_break_and_numpy_may_make_one():
+    x, out = drawn(3).detach(), torch.empty(3)
+    compiled_afresh(lambda x, out: opsmith.exp(opsmith.abs(x, out=None), out=out))(x, out)
+    assert_close(out, x.abs().exp())
+    broken = compiled_afresh(lambda x: x + opsmith.cosh(np.zeros(3))[0], fullgraph=False)
+    assert_close(broken(x), x + 1)
+
+
+def test_the_dispatcher_takes_what_an_eager_call_does():
+    x = torch.empty(3, 4, device="meta", dtype=torch.bfloat16)
+    assert ours.reshape(x, np.array([4, 3])).shape == ours.reshape(x, range(4, 2, -1)).shape
+    assert ours.full_like(x, np.float32(2)).dtype == torch.bfloat16
+    assert ours.add(x, np.ones(4, ml_dtypes.bfloat16)[::-1]).dtype == torch.bfloat16
+    with pytest.raises(opsmith.AttrError, match="sum: axis must be one or more integers"):
+        ours.sum(x, axis=True)
+
+
+def test_an_exported_program_serves_other_sizes():
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return opsmith.multiply(ours.rms_norm(ours.concat([x, x])), x.shape[0])
+
+    shapes = ({0: torch.export.Dim("rows")},)
+    program = torch.export.export(Model(), (drawn(3, 4, dtype=torch.half),), dynamic_shapes=shapes)
+    assert_close(program.module()(drawn(5, 4).half()), Model()(drawn(5, 4).half()))
+
+
+def test_any_name_and_default_can_be_registered(generate):
+    ops = generate("""
+        - name: name
+          inputs: [NoneType]
+          attrs:
+            tiny: {type: float, default: 4.9e-324}
+            some: {type: [int_array, float_array], default: [1.5]}
+          dtypes: [floating]
+          formula: NoneType * 2
+        - name: relu
+          inputs: [x]
+          attrs: {k: {type: [int, float], default: 1}}
+          dtypes: [floating]
+          formula: x * k
+    """)
+    x = drawn(3)
+    assert_close(compiled_afresh(lambda x: ops.name(x))(x), x * 2)
+    assert_close(getattr(torch.ops, ops.__name__).relu(x, k_as_float=2.5), x * 2.5)

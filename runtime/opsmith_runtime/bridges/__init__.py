@@ -33,7 +33,8 @@ def tell_dynamo(function: Callable[..., Any], package: str, name: str) -> None:
     lines = [
         "from opsmith_runtime.bridges.torch.compiling import call",
         f"from {package}.torch import {name} as bridged",
-        "return call(bridged, function, args, kwargs)",
+        f"from {function.__module__} import _op as op",
+        "return call(op, bridged, function, args, kwargs)",
     ]
     traced = unrolling.function(["*args", "**kwargs"], lines, function=function)
     vars(function)["_torchdynamo_inline"] = traced

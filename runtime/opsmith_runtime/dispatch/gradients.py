@@ -21,7 +21,7 @@ from opsmith_runtime.errors import DTypeError, GradientError, KernelError, OpErr
 from opsmith_runtime.formula.programs import differentiate
 from opsmith_runtime.formula.syntax import FormulaError
 from opsmith_runtime.meta import Meta
-from opsmith_runtime.schema import Input, Kernel
+from opsmith_runtime.schema import Input, Kernel, Schema
 from opsmith_runtime.tracebacks import failures
 
 
@@ -48,7 +48,9 @@ class Gradient:
         if not schema.has_gradient:
             raise GradientError(f"{schema.name}: the op has no gradient")
         result = self._op.call(*arguments, None)
-        if type(result) is not np.ndarray and (library := bridges.needed_for([result])):
+        if type(result) is not np.ndarray and (
+            library := bridges.needed_for(arguments[: len(schema.inputs)])
+        ):
             hint = "call the op, and use autograd" if library == "torch" else "compute() them first"
             raise GradientError(f"{schema.name}: vjp does not take {library}'s arrays; {hint}")
         # The caller may go on to change a list that it passed.
@@ -94,18 +96,18 @@ class Gradient:
             if result is None
             else inference.per_output(schema, result, schema.name)
         )
+        if any(given.dtype_of(array) in dtypes.COMPLEX for array in destinations.arrays(outputs)):
+            raise GradientError("complex dtypes have no gradient")
         for spec, seed, output in zip(
             self._backward.inputs[count:], arrays[count:], outputs, strict=True
         ):
             _check_seed(spec.name, seed, output)
 
-        if any(given.dtype_of(array) in dtypes.COMPLEX for array in destinations.arrays(outputs)):
-            raise GradientError("complex dtypes have no gradient")
         fitting = [k for k in schema.kernels if call.dtype is None or call.dtype in k.dtypes]
         if not any(_is_floating(value) for _, value in given.each(schema, call.inputs)):
             if call.dtype in dtypes.COMPLEX:
                 raise GradientError("complex dtypes have no gradient")
-            return lambda result, *arrays: _gathered(call, {})
+            return lambda result, *arrays: _gathered(schema, arrays, {})
         # A formula's gradient compiles for any device, and also stands for a body beside it.
         kernels = [k for k in schema.kernels if k.is_formula] or fitting
         if not kernels:
@@ -162,11 +164,11 @@ def _is_floating(value: Any) -> bool:
     return value is not None and KIND.get(given.dtype_of(value)) == "f"
 
 
-def _gathered(call: Checked, gradients: dict[int, Any]) -> tuple[Any, ...]:
+def _gathered(schema: Schema, inputs: Sequence[Any], gradients: dict[int, Any]) -> tuple[Any, ...]:
     """A gradient for each input, from those of some by position."""
     return tuple(
         gradients.get(position, [None] * len(value) if spec.list and value is not None else None)
-        for position, (spec, value) in enumerate(zip(call.schema.inputs, call.inputs, strict=True))
+        for position, (spec, value) in enumerate(zip(schema.inputs, inputs, strict=False))
     )
 
 
@@ -221,6 +223,8 @@ def _body_plan(
     call: Checked, kernel: Kernel, backend: Backend, outputs: list[Any], wanted: Sequence[bool]
 ) -> Function:
     schema, count, xp = call.schema, len(call.inputs), backend.xp
+    # The plan is kept, so it must not hold `call`, which has the first call's arrays.
+    attrs, input_metas = tuple(call.attrs.values()), call.metas
     functions = bodies.module_of(kernel)._backward
     prepare = bodies.preparer(call, kernel, backend) or list
     metas = destinations.nested(lambda array: Meta(array.shape, array.dtype), outputs)
@@ -246,16 +250,16 @@ def _body_plan(
     def run(result: Any, *arrays: Any) -> tuple[Any, ...]:
         outputs = inference.per_output(schema, result, schema.name)
         seeds = list(map(filled, arrays[count:], outputs))
-        scope = (meta, *call.attrs.values(), *prepare(arrays[:count]), *outputs, *seeds)
+        scope = (meta, *attrs, *prepare(arrays[:count]), *outputs, *seeds)
         held = Held(backend, [arrays, outputs])
         gradients = {}
         for position, spec, function in jobs:
             with failures(f"the {backend.name} backward of {spec.name}"):
                 value = function(*scope)
             gradients[position] = _fitted(
-                held, spec.name, value, arrays[position], call.metas[position]
+                held, spec.name, value, arrays[position], input_metas[position]
             )
-        return _gathered(call, gradients)
+        return _gathered(schema, arrays, gradients)
 
     return run
 

@@ -55,7 +55,7 @@ def check_torch(op: Subject, *, differentiates: bool) -> None:
             for tensor, wanted in zip(leaves, has_one, strict=True):
                 tensor.requires_grad_(wanted)
         torch.library.opcheck(
-            getattr(getattr(torch.ops, schema.package), schema.name),
+            getattr(getattr(torch.ops, schema.package), schemas.op_name(schema)),
             tuple(schemas.encoded(schema, [*inputs, *call.attrs.values()])),
             test_utils=[
                 *("test_schema", "test_autograd_registration", "test_faketensor"),

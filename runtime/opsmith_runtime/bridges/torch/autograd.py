@@ -1,13 +1,16 @@
 """A node in PyTorch's graph for a call. Whatever has no gradient raises if it is reached."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 
-from opsmith_runtime.bridges.torch.kernels import flat, replaced
+from opsmith_runtime import backends
+from opsmith_runtime.bridges.torch.kernels import flat
 from opsmith_runtime.bridges.torch.schemas import plain
+from opsmith_runtime.bridges.torch.tensors import ORDINARY
 from opsmith_runtime.dispatch.destinations import nested
 from opsmith_runtime.errors import GradientError
 
@@ -39,16 +42,13 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(ctx: Any, *seeds: Any) -> Any:
         saved, wanted = ctx.saved_tensors, ctx.needs_input_grad[1:]
-        (backward, outline, numbers), tensors = ctx.kept, iter(saved)
-
-        def filled(value: Any) -> Any:
-            if type(value) is list:
-                return [next(tensors) if each is _HOLE else each for each in value]
-            return next(tensors) if value is _HOLE else value
-
-        arguments = list(map(filled, outline))
-        gradients = iter(backward(seeds, saved[len(wanted) :], wanted, arguments, numbers))
-        return None, *(next(gradients) if each else None for each in wanted)
+        backward, outline, numbers = ctx.kept
+        arguments = _filled(outline, iter(saved))
+        gradients = backward(seeds, saved[len(wanted) :], wanted, arguments, numbers)
+        if len(gradients) == len(wanted):
+            return None, *gradients
+        rest = iter(gradients)
+        return None, *[next(rest) if each else None for each in wanted]
 
 
 class Recorder:
@@ -87,7 +87,9 @@ class Recorder:
                 continue
             elif at < count:
                 tensors += flat([value])
-                (outline[at],) = replaced([value], lambda _: _HOLE)
+                outline[at] = _outlined(value)
+            elif isinstance(value, Tensor) and type(value) not in ORDINARY:
+                continue  # It is being traced, and has no value yet.
             else:
                 outline[at] = plain(value)
         box: list[Any] = []
@@ -97,6 +99,25 @@ class Recorder:
             return outputs
         rest = iter(outputs)
         return nested(lambda _: next(rest), box.pop())
+
+
+def _outlined(value: Any) -> Any:
+    """An input without its tensors."""
+    if not isinstance(value, list | tuple):
+        return _kept(value)
+    return [_HOLE if isinstance(each, Tensor) else _kept(each) for each in value]
+
+
+def _kept(value: Any) -> Any:
+    """A copy of an array or a list, since PyTorch cannot tell if one changes before `backward`."""
+    return deepcopy(value) if isinstance(value, list) or backends.owner(value) else value
+
+
+def _filled(outline: list[Any], tensors: Iterator[Any]) -> list[Any]:
+    return [
+        next(tensors) if each is _HOLE else _filled(each, tensors) if type(each) is list else each
+        for each in outline
+    ]
 
 
 def refusing(message: str) -> Backward:

@@ -1,16 +1,31 @@
 """What `torch.compile` traces in place of `package.op`."""
 
+from importlib import import_module
 from typing import Any
 
 import torch
+from torch._C._dynamo import eval_frame
 
 from opsmith_runtime.bridges.torch.kernels import flat
 
 
-def call(bridged: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if "out" in kwargs or not flat([*args, *kwargs.values()]):
+def call(
+    op: Any, bridged: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    _never_enter(op.schema.package, op.schema.name)
+    given = {name: value for name, value in kwargs.items() if name != "out"}
+    if not flat([*args, *given.values()]):
         return _untraced(function, args, kwargs)
-    return bridged(*args, **kwargs)
+    result, out = bridged(*args, **given), kwargs.get("out")
+    return result if out is None else op.bridge("torch").write(result, out)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _never_enter(package: str, name: str) -> None:
+    """After a graph break, `torch.compile` would try the op's function and all that it calls."""
+    code = getattr(import_module(package), name).__code__
+    skip = eval_frame._FrameAction.SKIP
+    eval_frame.set_code_exec_strategy(code, eval_frame._FrameExecStrategy(skip, skip))
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]

@@ -2,8 +2,9 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cache
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -19,31 +20,20 @@ from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import Attr
 
 Tensor = torch.Tensor
+_PLAIN = {bool, int, float, str, type(None)}
+
+
+def _items(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, list | tuple) else (value,)
 
 
 def flat(values: Sequence[Any]) -> list[Any]:
     """The tensors among some values, and among the items of those that are lists."""
-    return [
-        each
-        for value in values
-        for each in (value if isinstance(value, list | tuple) else (value,))
-        if isinstance(each, Tensor)
-    ]
-
-
-def replaced(values: Sequence[Any], function: Callable[[Any], Any]) -> list[Any]:
-    """The values, with a function applied to each of `flat`."""
-    return [
-        function(value)
-        if isinstance(value, Tensor)
-        else [function(each) if isinstance(each, Tensor) else each for each in value]
-        if isinstance(value, list | tuple)
-        else value
-        for value in values
-    ]
+    return [each for value in values for each in _items(value) if isinstance(each, Tensor)]
 
 
 def _attr(spec: Attr, value: Any) -> Any:
+    """As the op takes it."""
     if isinstance(value, torch.dtype):
         return tensors.name_of(value)
     if "device" in spec.types and value is not None:
@@ -54,40 +44,78 @@ def _attr(spec: Attr, value: Any) -> Any:
     return schemas.plain(value)
 
 
+def _place(device: Any, arguments: Sequence[Any]) -> Any:
+    """The context in which to run a call whose results go to a device."""
+    cuda = [each for each in (device, *(t.device for t in flat(arguments))) if each.type == "cuda"]
+    return tensors.on_the_stream_of(cuda[0]) if cuda else nullcontext()
+
+
 class Kernels:
-    """Each method takes the inputs and the attrs. `numbers` are as in `schemas`."""
+    """`arguments` are the inputs and the attrs. `numbers` are as in `schemas`.
+
+    `on_the_cpu` and `back_on_the_cpu` are `forward` and `backward` for CPU tensors and no
+    `numbers`, with the arguments by position. An op with lists, views or a device has neither.
+    """
 
     def __init__(self, op: Op) -> None:
-        self._op, self._schema, self._count = op, op.schema, len(op.schema.inputs)
+        schema = op.schema
+        self._op, self._schema, self._count = op, schema, len(schema.inputs)
         self._gradient = cache(lambda wanted: Gradient(op, wanted))
-        self._has_views = any(spec.view_of for spec in op.schema.outputs)
-        self.on_the_cpu = self._unrolled()
-
-    def _unrolled(self) -> Callable[..., Any] | None:
-        """`forward` for CPU tensors and no `numbers`, where each argument is one plain value."""
-        schema = self._schema
+        self._has_views = any(spec.view_of for spec in schema.outputs)
+        self._floats = schemas.floats(schema)
+        self.on_the_cpu: Callable[..., Any] | None = None
+        self.back_on_the_cpu: Callable[..., list[Any]] | None = None
         has_device = any("device" in spec.types for spec in schema.attrs)
-        if self._has_views or has_device or schema.has_lists or not schema.inputs:
-            return None
-        inputs, attrs = (
-            unrolling.numbered("x", schema.inputs),
-            unrolling.numbered("a", schema.attrs),
+        if schema.inputs and not (self._has_views or has_device or schema.has_lists):
+            self._unroll()
+
+    def _unroll(self) -> None:
+        schema = self._schema
+        inputs = unrolling.numbered("x", schema.inputs)
+        attrs = unrolling.numbered("a", schema.attrs)
+        names = {
+            **{f"s{name}": spec for name, spec in (inputs | attrs).items()},
+            **{each.__name__: each for each in (Tensor, as_array, as_tensor, nested, _attr)},
+            "other": schemas.as_input,
+            "plain": _PLAIN,
+            "op": self._op,
+            "pullback": cache(self._pullback),
+            "refuse": self._refuse,
+        }
+        passed = ", ".join(
+            f"as_array({x}) if isinstance({x}, Tensor) else"
+            f" {x} if type({x}) in plain else other(s{x}.name, {x})"
+            for x in inputs
         )
-        passed = [f"as_array({x}) if isinstance({x}, Tensor) else {x}" for x in inputs]
-        passed += [f"{a} if type({a}) in plain else convert(s{a}, {a})" for a in attrs]
-        finish = "as_tensor(result)" if len(schema.outputs) == 1 else "nested(as_tensor, result)"
-        return unrolling.function(
-            [*inputs, *attrs],
-            [f"result = op.call({', '.join(passed)}, None)", f"return {finish}"],
-            **{f"s{a}": spec for a, spec in attrs.items()},
-            op=self._op,
-            Tensor=Tensor,
-            convert=_attr,
-            nested=nested,
-            as_array=as_array,
-            as_tensor=as_tensor,
-            plain={bool, int, float, type(None), str},
-        )
+        rest = "".join(f"{a} if type({a}) in plain else _attr(s{a}, {a}), " for a in attrs)
+        is_single = len(schema.outputs) == 1
+        lines = [
+            f"result = op.call({passed}, {rest}None)",
+            "return as_tensor(result)" if is_single else "return nested(as_tensor, result)",
+        ]
+        self.on_the_cpu = unrolling.function([*inputs, *attrs], lines, **names)
+        seeds = unrolling.numbered("d", schema.outputs)
+        result = "as_array(outputs[0])" if is_single else "nested(as_array, outputs)"
+        lines = [
+            f"{', '.join(seeds)}, = seeds",
+            *(f"{d} = None if {d} is None else as_array({d})" for d in seeds),
+            f"result = {result} if outputs else None",
+            f"pulled, places = pullback(wanted, {', '.join(f'type({x})' for x in inputs)})",
+            f"all = pulled({passed}, {', '.join(seeds)}, {rest}result)",
+            "return [refuse(at) if all[at] is None else as_tensor(all[at]) for at in places]",
+        ]
+        parameters = ["seeds", "outputs", "wanted", *inputs, *attrs]
+        if schema.has_gradient:
+            self.back_on_the_cpu = unrolling.function(parameters, lines, **names)
+
+    def _pullback(self, wanted: Sequence[bool], *types: type) -> tuple[Any, list[int]]:
+        """For inputs of these types, and the places of those that are `wanted`."""
+        held = [at for at, each in enumerate(types) if issubclass(each, Tensor)]
+        places = list(itertools.compress(held, wanted))
+        return self._gradient(tuple(at in places for at in range(self._count))).pulled, places
+
+    def _refuse(self, place: int) -> NoReturn:
+        raise GradientError(f"there is no gradient for {self._schema.inputs[place].name}")
 
     def _attrs(self, arguments: Sequence[Any]) -> list[Any]:
         return list(map(_attr, self._schema.attrs, arguments[self._count :]))
@@ -96,40 +124,40 @@ class Kernels:
         """Where the results go."""
         pairs = zip(self._schema.attrs, arguments[self._count :], strict=True)
         named = [schemas.device_of(v) for s, v in pairs if "device" in s.types and v is not None]
-        others = [each.device for each in flat(arguments[: self._count]) if not each.is_cpu]
+        others = {each.device for each in flat(arguments[: self._count]) if not each.is_cpu}
+        if len(others) > 1 and not named:
+            raise DeviceError(f"the tensors are on {' and '.join(sorted(map(str, others)))}")
+        if named and torch.device("meta") in others:
+            raise DeviceError(f"a meta tensor has no data to move to {named[0]}")
         return [*named, *others, torch.device("cpu")][0]
 
-    def _arrays(self, inputs: Sequence[Any], numbers: Sequence[int], device: Any) -> list[Any]:
+    def _arrays(self, arguments: Sequence[Any], numbers: Sequence[int], device: Any) -> list[Any]:
+        """The inputs, as the op takes them."""
         places = itertools.count()
 
-        def array(tensor: Any) -> Any:
+        def array(name: str, value: Any) -> Any:
+            if not isinstance(value, Tensor):
+                return schemas.as_input(name, value)
             if next(places) in numbers:
-                return tensor.item()
+                return value.item()
             # As in PyTorch, a 0-d tensor on the CPU goes with any device.
-            is_scalar = tensor.is_cpu and not tensor.ndim and device.type != "cpu"
-            return as_array(tensor)[()] if is_scalar else as_array(tensor)
+            if value.is_cpu and not value.ndim and device.type != "cpu":
+                return as_array(value)[()]
+            # To the op, every CUDA device is "gpu", so it would not move a tensor between two.
+            return as_array(value.to(device) if value.is_cuda and device.type == "cuda" else value)
 
-        return replaced(inputs, array)
-
-    def _there(self, device: Any, arguments: Sequence[Any], run: Callable[[], Any]) -> Any:
-        cuda = [d for d in (device, *(t.device for t in flat(arguments))) if d.type == "cuda"]
-        if not cuda:
-            return run()
-        with tensors.on_the_stream_of(cuda[0]):
-            return run()
+        pairs = zip(self._schema.inputs, arguments, strict=False)
+        return [given.admit(spec, value, array) for spec, value in pairs]
 
     def forward(self, arguments: Sequence[Any], numbers: Sequence[int] = ()) -> Any:
         """The op's result. No tensor of it shares memory with an input."""
         device = self._device(arguments)
-
-        def run() -> Any:
-            inputs = self._arrays(arguments[: self._count], numbers, device)
+        with _place(device, arguments):
+            inputs = self._arrays(arguments, numbers, device)
             result = self._op.call(*inputs, *self._attrs(arguments), None)
             if self._has_views:
                 result = nested(lambda array: _unshared(array, inputs), result)
             return nested(as_tensor, result)
-
-        return self._there(device, arguments, run)
 
     def backward(
         self,
@@ -140,31 +168,33 @@ class Kernels:
         numbers: Sequence[int] = (),
     ) -> list[Any]:
         """The gradient of each input tensor that is `wanted`. A formula needs no `outputs`."""
-        schema, own = self._schema, arguments[: self._count]
-        marks, device = iter(wanted), self._device(arguments)
-        chosen = replaced(own, lambda tensor: _Mark(next(marks)))
-        places = tuple(any(map(_is_wanted, arrays(each))) for each in chosen)
-
-        def run() -> list[Any]:
-            inputs, attrs = self._arrays(own, numbers, device), self._attrs(arguments)
-            given_seeds = self._by_output(replaced(seeds, as_array), inputs, attrs)
-            result = (
-                self._by_output(replaced(outputs, as_array), inputs, attrs) if outputs else None
-            )
-            result = result[0] if result and len(result) == 1 else result
-            gradients = self._gradient(places).pulled(*inputs, *given_seeds, *attrs, result)
+        if not self._schema.has_gradient:
+            raise GradientError("the op has no gradient")
+        # Each tensor, with the place of its input and its place in that, which may be a list.
+        held = [
+            (tensor, at, item)
+            for at, value in enumerate(arguments[: self._count])
+            for item, tensor in enumerate(_items(value))
+            if isinstance(tensor, Tensor)
+        ]
+        targets = list(itertools.compress(held, wanted))
+        places = {at for _, at, _ in targets}
+        pulled = self._gradient(tuple(at in places for at in range(self._count))).pulled
+        device = self._device(arguments)
+        with _place(device, arguments):
+            inputs, attrs = self._arrays(arguments, numbers, device), self._attrs(arguments)
+            given_seeds = self._by_output(nested(as_array, list(seeds)), inputs, attrs)
+            result = None
+            if outputs:
+                results = self._by_output(list(map(as_array, outputs)), inputs, attrs)
+                result = results[0] if len(results) == 1 else results
+            gradients = pulled(*inputs, *given_seeds, *attrs, result)
             found = []
-            for spec, marked, gradient in zip(schema.inputs, chosen, gradients, strict=True):
-                pairs = zip(marked or (), gradient or (), strict=False) if spec.list else None
-                for mark, each in pairs or [(marked, gradient)]:
-                    if _is_wanted(mark) and each is None:
-                        raise GradientError(f"there is no gradient for {spec.name}")
-                    found += [as_tensor(each)] if _is_wanted(mark) else []
+            for tensor, at, item in targets:
+                if (gradient := _items(gradients[at])[item]) is None:
+                    self._refuse(at)
+                found.append(as_tensor(gradient).to(tensor.device))
             return found
-
-        targets = itertools.compress(flat(own), wanted)
-        gradients = self._there(device, arguments, run)
-        return [each.to(t.device) for each, t in zip(gradients, targets, strict=True)]
 
     def _by_output(self, values: list[Any], inputs: list[Any], attrs: list[Any]) -> list[Any]:
         """From a value for each array of the result, one or a list for each output."""
@@ -204,27 +234,22 @@ class Kernels:
                 return dtypes.named(name).type(0).item()
             return Meta(map(size, tensor.shape), name)
 
-        def attr(value: Any) -> Any:
+        def attr(at: int, spec: Attr) -> Any:
+            if "device" in spec.types and arguments[at] is not None:
+                _attr(spec, arguments[at])
+                return None if spec.takes_none else "cpu"  # No shape depends on it.
+            if at in self._floats and isinstance(arguments[at], Tensor | torch.SymFloat):
+                return schemas.stand_in(spec)
+            value = _attr(spec, arguments[at])
             if isinstance(value, list):
                 return [size(each) if isinstance(each, torch.SymInt) else each for each in value]
-            is_symbolic = isinstance(value, torch.SymInt | torch.SymFloat)
-            return (
-                (int if isinstance(value, torch.SymInt) else float)(value) if is_symbolic else value
-            )
+            if isinstance(value, torch.SymInt):
+                return int(value)
+            return float(value) if isinstance(value, torch.SymFloat) else value
 
         inputs = given.mapped(schema, arguments[: self._count], meta)
-        pairs = zip(schema.attrs, arguments[self._count :], strict=True)
-        attrs = [None if "device" in s.types and v else attr(_attr(s, v)) for s, v in pairs]
+        attrs = itertools.starmap(attr, enumerate(schema.attrs, self._count))
         return self._op.infer(*inputs, *attrs)
-
-
-class _Mark:
-    def __init__(self, is_wanted: bool) -> None:
-        self.is_wanted = is_wanted
-
-
-def _is_wanted(value: Any) -> bool:
-    return isinstance(value, _Mark) and value.is_wanted
 
 
 def _unshared(array: Any, inputs: Sequence[Any]) -> Any:

@@ -10,20 +10,25 @@ from torch import _C
 from torch.autograd import forward_ad
 
 from opsmith_runtime import loading
+from opsmith_runtime.backends.protocol import Function
 from opsmith_runtime.bridges.torch import autograd, schemas, threads
 from opsmith_runtime.bridges.torch.kernels import Kernels, flat
+from opsmith_runtime.bridges.torch.tensors import ORDINARY
 from opsmith_runtime.dispatch import destinations
+from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.destinations import nested
 from opsmith_runtime.dispatch.op import Op
-from opsmith_runtime.errors import DTypeError, OpError, ShapeError, blaming
+from opsmith_runtime.errors import DTypeError, GradientError, OpError, ShapeError, blaming
 from opsmith_runtime.registry import Registry, op_named
 
-_ORDINARY = (torch.Tensor, torch.nn.Parameter)
 _AUTOGRAD_ON_CPU = _C.DispatchKeySet(_C.DispatchKey.CPU).add(_C.DispatchKey.AutogradCPU)
 _LAST_KEYS = {
     keys.raw_repr()
     for keys in (_AUTOGRAD_ON_CPU, _AUTOGRAD_ON_CPU.add(_C.DispatchKey.BackendSelect))
 }
+_TWICE = "a second derivative is not supported"
+# For real tensors, for fake ones, and for autograd.
+_Kernels = tuple[Function, Function, Function]
 _is_compiling = torch.compiler.is_dynamo_compiling
 
 threads.share()
@@ -55,11 +60,10 @@ class Bridge:
     def __init__(self, op: Op) -> None:
         schema = self._schema = op.schema
         self._gather, self._count, self._kernels = op.gather, len(schema.inputs), Kernels(op)
-        refusal = autograd.refusing(f"{schema.name}: the op has no gradient")
+        self._floats = schemas.floats(schema)
         is_body = not any(kernel.is_formula for kernel in schema.kernels)
-        backward = self._backward if schema.has_gradient else refusal
-        self._node = autograd.Recorder(schema.name, backward, schema.has_gradient and is_body)
-        self._defaults: list[Any] = []
+        # An op with no gradient fails only in its backward kernel, which may never be reached.
+        self._node = autograd.Recorder(schema.name, self._backward, schema.has_gradient and is_body)
         self._forward_op: Any = None
         self._backward_op: Any = None
         if schema.package:
@@ -81,7 +85,7 @@ class Bridge:
         inputs, quick, has_gradient = arguments[: self._count], self._kernels.on_the_cpu, False
         is_watched = _is_watched()
         for each in inputs if quick else flat(inputs):
-            if type(each) in _ORDINARY:
+            if type(each) in ORDINARY:
                 has_gradient = has_gradient or each.requires_grad
                 if not each.is_cpu:
                     quick, is_watched = None, is_watched or not each.is_cuda
@@ -114,53 +118,73 @@ class Bridge:
         return destinations.restored(result, out)
 
     def _dispatched(self, arguments: Sequence[Any]) -> Any:
-        result = self._forward_op(*schemas.encoded(self._schema, arguments))
+        result = self._forward_op(*schemas.encoded(self._schema, arguments, self._floats))
         return self._gather(list(result) if len(self._schema.outputs) > 1 else [result])
 
     def _backward(
         self, seeds: Any, outputs: Any, wanted: Any, arguments: Any, numbers: Any
     ) -> list[Any]:
-        inputs = arguments[: self._count]
-        is_ordinary = all(type(each) in _ORDINARY for each in flat([*inputs, seeds]))
-        if is_ordinary and not torch.is_grad_enabled() and not _is_watched():
-            try:
-                return self._kernels.backward(seeds, outputs, wanted, arguments, numbers)
-            except OpError as error:
-                error.blame(self._schema.name)
-                raise
-        *values, more = schemas.encoded(self._schema, arguments)
-        marks = iter(wanted)
+        inputs, quick = arguments[: self._count], self._kernels.back_on_the_cpu
+        is_watched = torch.is_grad_enabled() or _is_watched()
+        for each in (*inputs, *seeds) if quick else flat([*inputs, seeds]):
+            if type(each) in ORDINARY:
+                if not each.is_cpu:
+                    quick, is_watched = None, is_watched or not each.is_cuda
+            elif isinstance(each, torch.Tensor):
+                is_watched = True
+        try:
+            if is_watched and self._backward_op:
+                return self._dispatched_backward(seeds, outputs, wanted, arguments, numbers)
+            if torch.is_grad_enabled():  # An op that is made at run time has no node to refuse it.
+                raise GradientError(_TWICE)
+            if quick and not numbers:
+                return quick(seeds, outputs, wanted, *arguments)
+            return self._kernels.backward(seeds, outputs, wanted, arguments, numbers)
+        except OpError as error:
+            error.blame(self._schema.name)
+            raise
+
+    def _dispatched_backward(
+        self, seeds: Any, outputs: Any, wanted: Any, arguments: Any, numbers: Any
+    ) -> list[Any]:
+        values = schemas.encoded(self._schema, arguments, self._floats)
+        values[-1 - len(self._floats)] += numbers
         # Numbers and NumPy arrays have now become tensors too.
-        items = (
-            each
-            for spec, v in zip(self._schema.inputs, inputs, strict=True)
-            if v is not None
-            for each in (v if spec.list else [v])
-        )
-        wanted = [isinstance(each, torch.Tensor) and next(marks) for each in items]
-        return self._backward_op(list(seeds), list(outputs), wanted, *values, [*numbers, *more])  # type: ignore[no-any-return]
+        marks = iter(wanted)
+        items = given.each(self._schema, arguments[: self._count])
+        wanted = [isinstance(each, torch.Tensor) and next(marks) for _, each in items]
+        return self._backward_op(list(seeds), list(outputs), wanted, *values)  # type: ignore[no-any-return]
 
     def _register(self) -> None:
-        schema, kernels = self._schema, self._kernels
-        parameters = schemas.parameters(schema)
+        name, parameters = schemas.op_name(self._schema), schemas.parameters(self._schema)
+        signature = f"({parameters}) -> {schemas.results(self._schema)}"
+        arguments = _C.parse_schema(name + signature).arguments
+        decoded = schemas.decoder(self._schema, [each.default_value for each in arguments])
+        self._forward_op = self._define(name, signature, *self._forward_kernels(decoded))
+        self._backward_op = self._define(
+            f"_{self._schema.name}_backward",
+            f"(Tensor?[] _seeds, Tensor[] _outputs, bool[] _wanted, {parameters}) -> Tensor[]",
+            *self._backward_kernels(decoded),
+        )
 
+    def _forward_kernels(self, decoded: Function) -> _Kernels:
+        schema, kernels = self._schema, self._kernels
         is_single = len(schema.outputs) == 1 and not schema.outputs[0].list
-        has_unions = any(len(spec.types) > 1 for spec in schema.attrs)
 
         def for_dispatcher(result: Any) -> Any:
             # A compiled graph relies on the strides that the fake kernel gave.
             if is_single:
                 return result.contiguous()
-            pairs = zip(
-                schema.outputs, result if len(schema.outputs) > 1 else [result], strict=True
-            )
-            lists = [nested(_contiguous, list(each) if spec.list else each) for spec, each in pairs]
+            results = result if len(schema.outputs) > 1 else [result]
+            pairs = zip(schema.outputs, nested(_contiguous, results), strict=True)
+            lists = [list(each) if spec.list else each for spec, each in pairs]
             return tuple(lists) if len(lists) > 1 else lists[0]
 
-        def decoded(values: Sequence[Any]) -> tuple[list[Any], Sequence[int]]:
-            # The dispatcher leaves out the last arguments if they have their defaults.
-            whole = [*values, *self._defaults[len(values) :]]
-            return schemas.decoded(schema, whole) if has_unions else (whole, whole.pop())
+        def real(*values: Any) -> Any:
+            return for_dispatcher(kernels.forward(*decoded(values)))
+
+        def fake(*values: Any) -> Any:
+            return for_dispatcher(kernels.fake(*decoded(values)))
 
         def recorded(run: Any, keys: Any, *values: Any) -> Any:
             arguments, numbers = decoded(values)
@@ -170,35 +194,24 @@ class Bridge:
                 return for_dispatcher(result)
             return self._node.follow(run, arguments, self._count, numbers)
 
-        self._forward_op = self._define(
-            schema.name,
-            f"({parameters}) -> {schemas.results(schema)}",
-            lambda *values: for_dispatcher(kernels.forward(*decoded(values))),
-            lambda *values: for_dispatcher(kernels.fake(*decoded(values))),
-            recorded,
-        )
-        self._defaults = [each.default_value for each in self._forward_op._schema.arguments]
-        if not schema.has_gradient:
-            return
+        return real, fake, recorded
 
-        def backward(seeds: Any, outputs: Any, wanted: Any, *values: Any) -> Any:
-            return list(
-                map(_contiguous, kernels.backward(seeds, outputs, wanted, *decoded(values)))
-            )
+    def _backward_kernels(self, decoded: Function) -> _Kernels:
+        name = self._schema.name
+        node = autograd.Recorder(f"{name}_backward", autograd.refusing(f"{name}: {_TWICE}"), False)
+
+        def real(seeds: Any, outputs: Any, wanted: Any, *values: Any) -> Any:
+            gradients = self._kernels.backward(seeds, outputs, wanted, *decoded(values))
+            return list(map(_contiguous, gradients))
 
         def fake(seeds: Any, outputs: Any, wanted: Any, *values: Any) -> Any:
             tensors = itertools.compress(flat(values[: self._count]), wanted)
             return [each.new_empty(each.shape) for each in tensors]
 
-        refusal = autograd.refusing(f"{schema.name}: a second derivative is not supported")
-        node = autograd.Recorder(f"{schema.name}_backward", refusal, False)
-        self._backward_op = self._define(
-            f"_{schema.name}_backward",
-            f"(Tensor?[] _seeds, Tensor[] _outputs, bool[] _wanted, {parameters}) -> Tensor[]",
-            backward,
-            fake,
-            lambda run, keys, *values: node.follow(run, values, len(values), ()),
-        )
+        def recorded(run: Any, keys: Any, *values: Any) -> Any:
+            return node.follow(run, values, len(values), ())
+
+        return real, fake, recorded
 
     def _define(self, name: str, signature: str, real: Any, fake: Any, recorded: Any) -> Any:
         package, own = self._schema.package, self._schema.name

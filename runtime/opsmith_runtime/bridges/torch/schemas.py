@@ -1,17 +1,22 @@
 """An op's arguments in the types of PyTorch's dispatcher. `torch.compile` traces `encoded`.
 
 An attr of several types has an optional parameter for each. A Python number that stands for an
-input goes as a 0-d tensor, and the last parameter, `numbers`, says which those are.
+input goes as a 0-d tensor, and the parameter `numbers` says which those are. After it, each float
+attr that may change from call to call has a parameter for a 0-d tensor to take its place.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from torch.fx.experimental.symbolic_shapes import has_static_value
 
-from opsmith_runtime import dtypes
-from opsmith_runtime.bridges.torch.tensors import DTYPES
+from opsmith_runtime import bridges, dtypes
+from opsmith_runtime.bridges.torch.tensors import DTYPES, as_tensor
+from opsmith_runtime.dispatch import attrs as attr_types
+from opsmith_runtime.dispatch import inputs as given
+from opsmith_runtime.dispatch.params import late_attrs
 from opsmith_runtime.errors import AttrError, DTypeError, GradientError
 from opsmith_runtime.schema import REQUIRED, Attr, Schema
 
@@ -30,32 +35,75 @@ _TYPES = {
     "int_array": "SymInt[]",
     "float_array": "float[]",
 }
-_NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
+_INTEGERS = (int, torch.SymInt)
+_REALS = (*_INTEGERS, float, torch.SymFloat)
+# What the values of each type are, or their items.
+_ITEMS: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(["int", "axis", "axes", "int_array", "int_arrays"], _INTEGERS),
+    **dict.fromkeys(["float", "float_array", "scalar"], _REALS),
+    "number": (*_REALS, complex),
+    "bool": (bool, torch.SymBool),
+    "str": (str,),
+}
+_NUMBERS = {
+    **dict.fromkeys([bool, torch.SymBool], torch.bool),
+    **dict.fromkeys(_INTEGERS, torch.int64),
+    **dict.fromkeys([float, torch.SymFloat], torch.float64),
+    complex: torch.complex128,
+}
+# Those of the schema language that are not also Python's.
+_KEYWORDS = ("NoneType", "Ellipsis")
+
+
+def op_name(schema: Schema) -> str:
+    """`torch.ops.PACKAGE` is a module with a `name` of its own."""
+    is_taken = schema.name == "name" or schema.name in _KEYWORDS
+    return "_" * is_taken + schema.name
+
+
+def floats(schema: Schema) -> list[int]:
+    """The places, among the arguments, of the float attrs that no shape depends on."""
+    late = late_attrs(schema)
+    attrs = enumerate(schema.attrs, len(schema.inputs))
+    return [at for at, spec in attrs if spec in late and spec.types == ("float",)]
+
+
+def stand_in(spec: Attr) -> float:
+    """A valid value for one of `floats`, where a tensor has the real one."""
+    return next(v for v in (*(spec.choices or ()), spec.min, spec.max, 0.0) if v is not None)
 
 
 def parameters(schema: Schema) -> str:
     """With the defaults that come last and that the dispatcher can spell."""
     listed: list[tuple[str, str | None]] = [
-        (f"Tensor{'[]' * s.list}{'?' * s.optional} {s.name}", "None" if s.optional else None)
+        (f"Tensor{'[]' * s.list}{'?' * s.optional} {_name(s.name)}", "None" if s.optional else None)
         for s in schema.inputs
     ]
     for spec in schema.attrs:
         mark = "?" * (spec.takes_none or len(spec.types) > 1)
         values = [REQUIRED] * len(spec.types)
-        if spec.default is None or (spec.default is not REQUIRED and spec.types != ("dtype",)):
+        if spec.default is None or (spec.default is not REQUIRED and "dtype" not in spec.types):
             values = _encoded_attr(spec, spec.default)
         for at, (kind, value) in enumerate(zip(spec.types, values, strict=True)):
-            name = f"{spec.name}_as_{kind}" if at else spec.name
-            listed.append((f"{_TYPES[kind]}{mark} {name}", _spelled(value)))
+            name = f"{spec.name}_as_{kind}" if at else _name(spec.name)
+            is_spelled = not isinstance(value, list) or not (mark or kind == "int_arrays")
+            default = _spelled(value) if is_spelled else None
+            listed.append((f"{_TYPES[kind]}{mark} {name}", default))
     required = max((at for at, (_, default) in enumerate(listed) if default is None), default=-1)
     texts = [text + f"={default}" * (at > required) for at, (text, default) in enumerate(listed)]
-    return ", ".join([*texts, "int[] _numbers=[]"])
+    tensors = [f"Tensor? _{schema.parameters()[at]}_as_tensor=None" for at in floats(schema)]
+    return ", ".join([*texts, "int[] _numbers=[]", *tensors])
+
+
+def _name(parameter: str) -> str:
+    return "_" * (parameter in _KEYWORDS) + parameter
 
 
 def _spelled(value: Any) -> str | None:
     items = value if isinstance(value, list) else [value]
     is_plain = all(
-        each is None or (type(each) in (bool, int, float) and abs(each) < 2**63) for each in items
+        each in (None, 0) or (type(each) in (bool, int, float) and 1e-307 < abs(each) < 2**63)
+        for each in items
     )
     is_word = isinstance(value, str) and value.isascii() and value.isidentifier()
     return repr(value) if is_plain else f'"{value}"' if is_word else None
@@ -65,43 +113,87 @@ def results(schema: Schema) -> str:
     return f"({', '.join('Tensor' + '[]' * spec.list for spec in schema.outputs)})"
 
 
-def encoded(schema: Schema, arguments: Sequence[Any]) -> list[Any]:
-    """From the inputs and the attrs as a caller gives them."""
+def encoded(schema: Schema, arguments: Sequence[Any], changing: Sequence[int] = ()) -> list[Any]:
+    """From the inputs and the attrs as a caller gives them. `changing` is the op's `floats`."""
     found: list[Any] = []
     is_number: list[bool] = []
 
-    def tensor(value: Any) -> Any:
+    def tensor(name: str, value: Any) -> Any:
         is_number.append(type(value) in _NUMBERS)
-        if is_number[-1]:
-            return torch.full((), value, dtype=_NUMBERS[type(value)], device="cpu")
-        is_listed = isinstance(value, list | tuple)
-        return torch.as_tensor(np.asarray(value) if is_listed else value)
+        return _number(value) if is_number[-1] else _tensor(name, value)
 
     for spec, value in zip(schema.inputs, arguments, strict=False):
         if spec.list and value is not None and not isinstance(value, list | tuple):
             raise DTypeError(f"{spec.name} must be a list of tensors, not {type(value).__name__}")
-        if value is not None:
-            value = [tensor(each) for each in value] if spec.list else tensor(value)
+        if value is not None and spec.list:
+            value = [tensor(spec.name, each) for each in value]
+        elif value is not None:
+            value = tensor(spec.name, value)
         found.append(value)
-    for attr, value in zip(schema.attrs, arguments[len(schema.inputs) :], strict=True):
-        found += _encoded_attr(attr, value)
-    return [*found, [at for at, each in enumerate(is_number) if each]]
+    tensors = {at: _changing(arguments[at]) for at in changing}
+    for at, attr in enumerate(schema.attrs, len(schema.inputs)):
+        found += _encoded_attr(attr, arguments[at] if tensors.get(at) is None else stand_in(attr))
+    return [*found, [at for at, each in enumerate(is_number) if each], *tensors.values()]
+
+
+def _number(value: Any) -> Any:
+    dtype = _NUMBERS[type(value)]
+    if dtype is torch.float64 and not has_static_value(value):
+        # `torch.compile` keeps a float out of its graph only if it is an operand of arithmetic.
+        return torch.ones((), dtype=dtype, device="cpu") * value
+    is_large = dtype is torch.int64 and has_static_value(value) and value >= 2**63
+    return torch.full((), value, dtype=torch.uint64 if is_large else dtype, device="cpu")
+
+
+def _tensor(name: str, value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return value
+    if not torch.compiler.is_dynamo_compiling():
+        return as_tensor(np.array(as_input(name, value)))
+    return torch.as_tensor(np.asarray(value))
+
+
+def as_input(name: str, value: Any) -> Any:
+    """What stands beside tensors and is not one, as an op takes it."""
+    if bridges.needed_for([value]) == "torch":
+        raise DTypeError(f"{name} must be one tensor, not a list of them; use torch.stack")
+    return given.as_array(name, value)
+
+
+def _changing(value: Any) -> Any:
+    """A tensor, unless the value can be compiled in."""
+    if isinstance(value, torch.Tensor) and not value.ndim:
+        _refuse_gradient(value)
+        return value.detach().clone()
+    is_float = isinstance(value, float | torch.SymFloat)
+    return _number(value) if is_float and not has_static_value(value) else None
+
+
+def _fits(kind: str, value: Any) -> bool:
+    if kind not in _ITEMS:
+        return not isinstance(value, (list, *_REALS))
+    depth = _TYPES[kind].count("[]")
+    items = [value]
+    for _ in range(depth):
+        items = [each for item in items for each in (item if isinstance(item, list) else [item])]
+    takes_bool = kind in ("bool", "scalar", "number")
+    return (depth < 2 or isinstance(value, list)) and all(
+        isinstance(each, _ITEMS[kind]) and (takes_bool or not isinstance(each, bool))
+        for each in items
+    )
 
 
 def _encoded_attr(spec: Attr, value: Any) -> list[Any]:
     value = plain(value)
-    is_list = isinstance(value, list | tuple)
-    fitting = [
-        kind
-        for kind in spec.types
-        if is_list == _TYPES[kind].endswith("]")
-        and isinstance(value, str) == (kind == "str")
-        and (kind == "bool") <= isinstance(value, bool)
-        and not (isinstance(value, float) and _TYPES[kind] == "int")
-    ]
-    kind = (fitting or spec.types)[0]
-    if value is None:
+    if value is None and spec.takes_none:
         return [None for _ in spec.types]
+    fitting = [kind for kind in spec.types if _fits(kind, value)]
+    if value is None or not fitting:
+        wanted = " or ".join(attr_types.TYPES[kind][0] for kind in spec.types)
+        raise AttrError(f"{spec.name} must be {wanted}, not {value!r}")
+    is_list = isinstance(value, list)
+    # A lone number also fits a list's type, which would keep it from a later one.
+    kind = ([each for each in fitting if is_list == _TYPES[each].endswith("]")] or fitting)[0]
     if kind == "dtype" and not isinstance(value, torch.dtype):
         if (value := DTYPES.get(value if value in DTYPES else dtypes.parse(value))) is None:
             raise DTypeError("PyTorch has no tensors of strings")
@@ -115,14 +207,17 @@ def _encoded_attr(spec: Attr, value: Any) -> list[Any]:
 
 
 def plain(value: Any) -> Any:
-    """An attr's value, with numbers in place of tensors."""
-    if isinstance(value, list | tuple):
+    """An attr's value, with Python's numbers and lists in place of tensors and arrays."""
+    if isinstance(value, list | tuple | range):
         return [plain(each) for each in value]
-    if not isinstance(value, torch.Tensor):
-        return value
-    if value.requires_grad and torch.is_grad_enabled():
+    if isinstance(value, torch.Tensor):
+        _refuse_gradient(value)
+    return value.tolist() if isinstance(value, torch.Tensor | np.ndarray | np.generic) else value
+
+
+def _refuse_gradient(tensor: Any) -> None:
+    if tensor.requires_grad and torch.is_grad_enabled():
         raise GradientError("an attr has no gradient, but its tensor requires one; detach it")
-    return value.tolist()
 
 
 def device_of(value: Any) -> Any:
@@ -132,9 +227,29 @@ def device_of(value: Any) -> Any:
         raise AttrError(f"{value!r} is not a device of PyTorch's") from None
 
 
-def decoded(schema: Schema, values: Sequence[Any]) -> tuple[list[Any], Sequence[int]]:
-    """The inputs and the attrs, then `numbers`. `values` has every parameter's."""
-    rest = iter(values[len(schema.inputs) :])
-    choices = [[next(rest) for _ in spec.types] for spec in schema.attrs]
-    attrs = [next((each for each in own if each is not None), None) for own in choices]
-    return [*values[: len(schema.inputs)], *attrs], next(rest)
+def decoder(
+    schema: Schema, defaults: Sequence[Any]
+) -> Callable[[Sequence[Any]], tuple[list[Any], Sequence[int]]]:
+    """From the dispatcher's values to the inputs and the attrs, then `numbers`."""
+    count, changing = len(schema.inputs), floats(schema)
+    has_unions = any(len(spec.types) > 1 for spec in schema.attrs)
+    end = len(defaults) - len(changing) - 1
+
+    def chosen(pairs: list[tuple[Any, Any]]) -> Any:
+        """A caller who gives one type's parameter leaves the default in another's."""
+        held = [(value, default) for value, default in pairs if value is not None]
+        return min(held, key=lambda pair: pair[1] is not None)[0] if held else None
+
+    def decoded(values: Sequence[Any]) -> tuple[list[Any], Sequence[int]]:
+        # The dispatcher leaves out the last arguments if they have their defaults.
+        whole = [*values, *defaults[len(values) :]]
+        arguments = whole[:end]
+        if has_unions:
+            rest = zip(whole[count:], defaults[count:], strict=True)
+            arguments[count:] = [chosen([next(rest) for _ in s.types]) for s in schema.attrs]
+        if len(values) > end + 1:
+            for at, tensor in zip(changing, whole[end + 1 :], strict=True):
+                arguments[at] = arguments[at] if tensor is None else tensor
+        return arguments, whole[end]
+
+    return decoded

@@ -9,10 +9,13 @@ import torch
 from torch.utils.dlpack import to_dlpack
 
 from opsmith_runtime import backends, dtypes
-from opsmith_runtime.errors import DeviceError, DTypeError
+from opsmith_runtime.errors import DeviceError, DTypeError, GradientError
 
+ORDINARY = (torch.Tensor, torch.nn.Parameter)
 DTYPES: dict[str, Any] = {name: getattr(torch, name) for name in dtypes.GROUPS["all"]}
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
+# NumPy has these, and no tensor of one is a lazy conjugate.
+_SIMPLE = {dtype for dtype in _NAMES if not dtype.is_complex and dtype is not torch.bfloat16}
 
 
 def name_of(dtype: Any) -> str:
@@ -43,18 +46,31 @@ class _Exported:
         return to_dlpack(self.tensor)
 
 
+def _in_memory(tensor: Any) -> Any:
+    """PyTorch may keep a sign, a conjugate, or that a gradient is all zeros, as a mere flag."""
+    name_of(tensor.dtype)
+    if tensor._is_zerotensor():
+        return torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)
+    return tensor.detach().resolve_conj().resolve_neg()
+
+
 def as_array(tensor: Any) -> Any:
-    dtype = tensor.dtype
-    if tensor.layout is not torch.strided or tensor.is_nested or dtype not in _NAMES:
+    if tensor.layout is not torch.strided or tensor.is_nested:
         check(tensor)
-    if tensor.is_neg() or tensor.is_conj():
-        tensor = tensor.detach().resolve_conj().resolve_neg()
-    if dtype is torch.bfloat16:
-        return as_array(tensor.detach().view(torch.int16)).view(dtypes.named("bfloat16"))
+    if tensor.is_neg() or tensor._is_zerotensor() or tensor.dtype not in _SIMPLE:
+        tensor = _in_memory(tensor)
+        if tensor.dtype is torch.bfloat16:
+            return as_array(tensor.view(torch.int16)).view(dtypes.named("bfloat16"))
     if tensor.is_cpu:
         exported = _Exported()
         exported.tensor = tensor
-        return np.from_dlpack(exported)
+        try:
+            return np.from_dlpack(exported)
+        except RuntimeError as error:
+            if torch._C._functorch.is_legacy_batchedtensor(tensor):
+                message = "batched gradients (`vectorize`, `is_grads_batched`) are not supported"
+                raise GradientError(message) from error
+            raise
     if not tensor.is_cuda:
         raise DeviceError(f"a tensor is on {tensor.device}; only cpu and cuda are supported")
     return backends.named("gpu").xp.from_dlpack(tensor.detach())
