@@ -30,7 +30,6 @@ class Recorder(Backend):
     name, array_type, has_rows = "gpu", Outline, True
     segments, groups = GpuBackend.segments, GpuBackend.groups
     address = None
-    xp = SimpleNamespace(arange=lambda size: Outline((size,), dtypes.named("int64")))
 
     def __init__(self, grain):
         self.grain, self.sources = grain, []

@@ -206,3 +206,12 @@ def test_memory_stays_flat_over_a_million_calls_that_all_differ():
     """
     pages = list(map(int, processes.finish(processes.start(script), patience=1800).split()))
     assert max(pages[2:]) < 1.1 * pages[1], pages
+
+
+def test_a_plan_that_checks_subscripts_holds_no_input():
+    logits = np.ones((1, 23))
+    watched = weakref.ref(logits)
+    opsmith.vjp.cross_entropy(logits, np.zeros(1, int))[1](np.ones(1))
+    del logits
+    gc.collect()
+    assert watched() is None

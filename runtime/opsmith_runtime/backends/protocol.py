@@ -176,6 +176,10 @@ class Backend(ABC):
         """
         return miss
 
+    def counting(self, size: int) -> Array:
+        """The int64s from 0 up."""
+        return self.from_host(np.arange(size))
+
     def span(self, array: Array) -> tuple[int, int]:
         """The addresses between which an array that is not empty lies."""
         reaches = [step * (size - 1) for step, size in zip(array.strides, array.shape, strict=True)]

@@ -1,5 +1,6 @@
 """Attr types: what each takes, and the value that the rule and the kernel then get."""
 
+import math
 import numbers
 import sys
 from collections.abc import Callable
@@ -138,7 +139,7 @@ def check(spec: Attr, value: Any, rank: int) -> Any:
 
 
 def _brief(value: Any) -> str:
-    if getattr(value, "size", 0) > 4:
+    if isinstance(shape := getattr(value, "shape", None), tuple) and math.prod(shape) > 4:
         return f"an array of shape {value.shape} and dtype {value.dtype}"
     text = repr(value)
     return text if len(text) <= 80 else text[:77] + "..."

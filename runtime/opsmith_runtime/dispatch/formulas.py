@@ -107,6 +107,9 @@ def on_part(
 
 def checking(call: Checked, task: Task, made: Plan) -> Plan:
     """A plan that first refuses any subscript that is out of range and must not be."""
+    if task.program.subscripts is None:
+        return made
+    call = call.outlined()
 
     def planner(program: Program) -> tuple[Function, Function]:
         asking = task._replace(program=program)

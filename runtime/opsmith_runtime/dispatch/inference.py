@@ -1,7 +1,10 @@
 """Checks a call's arguments and infers its outputs, without data and without a device."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from opsmith_runtime import dtypes, extensions, loading, rules, signatures
 from opsmith_runtime.dispatch import attrs as attr_types
@@ -27,6 +30,16 @@ class Checked(NamedTuple):
     metas: list[Any]
     attrs: dict[str, Any]
     dtype: str | None
+
+    def outlined(self) -> "Checked":
+        """Without its arrays' memory, for a plan to keep."""
+
+        def outline(spec: Input, value: Any) -> Any:
+            if given.is_scalar(value):
+                return value
+            return SimpleNamespace(shape=value.shape, dtype=np.empty(0, value.dtype).dtype)
+
+        return self._replace(inputs=given.mapped(self.schema, self.inputs, outline))
 
 
 def check(schema: Schema, inputs: Sequence[Any], attrs: Sequence[Any]) -> Checked:

@@ -147,6 +147,7 @@ class Op:
 
         # Only a body that extends a formula meets late attrs.
         if self._late:
+            call = call.outlined()
             return Params(self._late, call.attrs, planned).plan(operator.call)
         return planned(call.attrs)
 

@@ -89,6 +89,9 @@ class GpuBackend(Backend):
     def address(self, array: Array) -> int:
         return int(array.data.ptr)
 
+    def counting(self, size: int) -> Array:
+        return self.xp.arange(size)  # An upload could not be captured in a CUDA graph.
+
     def runs(self, program: Program, device: Hashable) -> bool:
         return True  # A complex one runs in its plain form.
 
