@@ -17,6 +17,7 @@ UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
 HALVES = ("float16", "bfloat16")
 FLOATING = (*HALVES, "float32", "float64")
 COMPLEX = ("complex64", "complex128")
+REAL_PART = {"complex64": "float32", "complex128": "float64"}
 NUMERIC = (*SIGNED, *UNSIGNED, *FLOATING, *COMPLEX)
 NAMES = ("bool", *NUMERIC, "string")
 

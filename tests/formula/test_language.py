@@ -159,3 +159,46 @@ def test_the_most_operands_work(generate):
     )
     arrays = np.arange(59 * 40 * 70).reshape(40, 70, 59).transpose(2, 1, 0)[:, ::-1]
     assert_same(package.total(*arrays), arrays.sum(0))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_constant_power_is_within_its_bound(dtype):
+    x = np.random.default_rng(0).uniform(-3, 3, 5000).astype(dtype)
+    for n in (-16, -7, -2, 5, 11, 16):
+        true = x.astype(np.longdouble) ** n
+        found = fused(f"x ** {n}", "x")(x[np.abs(true) < 1e38])
+        error = np.abs(found - true[np.abs(true) < 1e38]) / np.spacing(np.abs(found))
+        assert error.max() <= 2 * abs(n)
+    edges = np.array([0.0, -0.0, np.inf, -np.inf], dtype)
+    assert_same(fused("x ** -3", "x")(edges), np.array([np.inf, -np.inf, 0.0, -0.0], dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_floats_remainder_is_exact_at_any_quotient(dtype):
+    random = np.random.default_rng(0)
+    y = random.uniform(-9, 9, (60, 256)).astype(dtype)
+    x = (y * np.rint(random.uniform(-1, 1, y.shape) * 2.0 ** np.arange(60)[:, None])).astype(dtype)
+    for each in (x, np.nextafter(x, 0), np.nextafter(x, np.inf)):
+        assert_same(fused("x % y", "x", "y")(each, y), each % y)
+
+
+@pytest.mark.parametrize("out", [None, "x"])
+def test_costly_work_on_broadcast_inputs_gives_the_same_bits(out):
+    function = fused("x * log(a + c) / exp(c) + where(sqrt(a) > 0.5, b, x)", "x", "a", "b", "c")
+    x, a, b = (np.random.default_rng(0).random(s, "float32") for s in ((9000, 5), 5, (9000, 1)))
+    expected = function(*(each.copy() for each in np.broadcast_arrays(x, a, b)), 2.0)
+    assert_same(function(x, a, b, 2.0, out=x if out else None), expected)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@np.errstate(all="ignore")
+def test_compiled_complex_arithmetic_matches_numpy_at_special_values(dtype):
+    parts = [0.0, -0.0, 0.5, -2.0, 88.9, 1e30, np.inf, -np.inf, np.nan]
+    z = np.array([complex(a, b) for a in parts for b in parts], dtype)
+    x, y = np.meshgrid(z, z)
+    for formula, true in {"x / y": x / y, "exp(x)": np.exp(x), "abs(x) + 1j": abs(x) + 1j}.items():
+        found = fused(formula, "x", "y")(x.T, y.T.copy()).T
+        for part in (np.real, np.imag):
+            np.testing.assert_allclose(
+                part(found), part(true), rtol=1e-5, atol=1e-36, err_msg=formula
+            )

@@ -108,3 +108,26 @@ def test_a_hash_that_is_written_in_a_subscript_wraps_as_a_uint64(generate):
     keys = np.arange(50, dtype="uint64")
     expected = [(key * 11400714819323198485 + 1) % 2**64 % 97 for key in range(50)]
     assert ops.hashed(np.arange(97.0), keys).tolist() == expected
+
+
+@pytest.mark.parametrize("width", [240, 241, 6])
+def test_subscripts_that_are_divided_or_multiplied_by_a_small_number(generate, width):
+    ops = generate("""
+        defaults: {inputs: [x], dtypes: [floating]}
+        ops:
+          - {name: stretch, signature: (n)->(3*n), formula: "out[i] = x[i // 3] * (i % 3 + 1)"}
+          - {name: pool, signature: (n)->(n//2), formula: "out[i] = x[2 * i] * x[2 * i + 1]"}
+          - name: smear
+            signature: (n)->(2*n)
+            boundary: zero
+            formula: out[i] = sum(x[(i - 1) // 2] * x[j])
+    """)
+    x, half = np.random.default_rng(0).random((7, width)), width // 2
+    np.testing.assert_array_equal(ops.stretch(x), (x[..., None] * [1, 2, 3]).reshape(7, -1))
+    shifted = np.pad(np.repeat(x, 2, 1), [(0, 0), (1, 0)])[:, :-1]
+    np.testing.assert_allclose(ops.smear(x), shifted * x.sum(1, keepdims=True))
+    out, pullback = ops.vjp.pool(x)
+    swapped = x[:, : 2 * half].reshape(7, half, 2)[..., ::-1].reshape(7, -1)
+    np.testing.assert_array_equal(
+        pullback(np.ones_like(out))[0], np.pad(swapped, [(0, 0), (0, width % 2)])
+    )

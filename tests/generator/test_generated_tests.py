@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -92,7 +93,13 @@ def test_a_wrong_op_fails(wrong, name):
 
 def test_a_written_input_is_reported_as_that(wrong):
     failed = [test for outcome, test in wrong["body_writes_its_input"] if outcome == "FAILED"]
-    assert failed == ["::test_inputs_are_unchanged_and_not_aliased[cpu-float32]"]
+    assert (
+        failed
+        == [
+            "::test_inputs_are_unchanged_and_not_aliased[cpu-float32]",
+            "::test_pytorch_takes_it_as_a_custom_op",
+        ][: 1 + bool(find_spec("torch"))]
+    )
 
 
 @pytest.mark.parametrize("file", ["formulas.yaml", "bodies.yaml"])

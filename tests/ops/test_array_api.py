@@ -35,7 +35,7 @@ def test_every_function_of_the_standard_is_there_for_both_backends():
     assert all(callable(getattr(xp, name)) for name in names)
     ops = [name for name in names if name in xp.registry.ops]
     assert len(ops) == 127
-    assert all({key.backend for key in xp.registry.kernels(name)} == {"cpu", "gpu"} for name in ops)
+    assert all({key.backend for key in xp.registry.kernels(name)} >= {"cpu", "gpu"} for name in ops)
     assert (xp.less, xp.greater) == (xp.less_than, xp.greater_than)
 
 

@@ -90,6 +90,8 @@ class Backend(ABC):
     small_size = -1
     # Whether it has `prepare_rows`. If not, reductions come as nests.
     has_rows = False
+    # Whether its kernels take complex operands, with the primitives `real`, `imag` and `_complex`.
+    has_complex = False
     # Whether `from_host` takes strings.
     has_strings = False
 

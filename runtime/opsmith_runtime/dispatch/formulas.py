@@ -14,6 +14,7 @@ from opsmith_runtime.dispatch.inference import Checked
 from opsmith_runtime.dispatch.launching import Launch, Task
 from opsmith_runtime.dispatch.params import late_attrs
 from opsmith_runtime.formula import plain
+from opsmith_runtime.formula.complex_parts import in_parts
 from opsmith_runtime.formula.graph import LOOP, Program
 from opsmith_runtime.formula.layouts import Layout
 from opsmith_runtime.formula.lowering import is_complex, lower
@@ -62,6 +63,8 @@ class Plan(NamedTuple):
     pack: Function
     job: Elementwise | None = None
     is_plain: bool = False
+    # The formula's own program, if the job has it in complex parts.
+    source: Program | None = None
 
 
 def task_of(call: Checked, backend: Backend, program: Program, operands: Sequence[Operand]) -> Task:
@@ -74,7 +77,10 @@ def plan(call: Checked, program: Program, backend: Backend, out: Any, gather: Fu
     schema, operands = call.schema, operands_of(call, backend)
     task = task_of(call, backend, program, operands)
     outs = [] if out is None else destinations.per_output(schema, out)
-    if is_complex(program) or _is_small(schema, task):
+    parts = in_parts(program) if backend.has_complex and is_complex(program) else None
+    is_plain = _is_small(schema, task) or (is_complex(program) and parts is None)
+    whole, task = task, task if is_plain or parts is None else task._replace(program=parts)
+    if is_plain:
         made = _plain(task, gather, call)
         made = made if out is None else _copying(schema, backend, made)
     elif out is None:
@@ -83,7 +89,8 @@ def plan(call: Checked, program: Program, backend: Backend, out: Any, gather: Fu
         made = _copying(schema, backend, allocating(task, gather))
     else:
         made = _writing(schema, task, outs, gather)
-    return taking_arguments(checking(call, task, made), operands, len(call.inputs))
+    made = made._replace(source=parts and program)
+    return taking_arguments(checking(call, whole, made), operands, len(call.inputs))
 
 
 def on_part(
@@ -127,7 +134,7 @@ def checking(call: Checked, task: Task, made: Plan) -> Plan:
 
 
 def small_size(schema: Schema, backend: Backend, program: Program) -> int:
-    """The most elements for which a real program runs in its plain form."""
+    """The most elements for which a program runs in its plain form."""
     is_late = schema.compile == "large" and plain.needs_no_compile(program)
     return backend.small_size if is_late else -1
 

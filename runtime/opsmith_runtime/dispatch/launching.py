@@ -13,6 +13,7 @@ from opsmith_runtime.backends.protocol import Backend, Elementwise, Function, Ne
 from opsmith_runtime.errors import KernelError
 from opsmith_runtime.formula import host, nests, staging
 from opsmith_runtime.formula.graph import Index, Program, Subscripts
+from opsmith_runtime.formula.hoisting import hoisted
 from opsmith_runtime.formula.layouts import Extents, Layout
 from opsmith_runtime.formula.nests import Nest
 from opsmith_runtime.formula.staging import Access, Question, Sorting, Stage
@@ -30,6 +31,8 @@ from opsmith_runtime.strides import (
 _SMALL_TEMPORARY = 1 << 17
 # With fewer rows along any one index, a nest's lanes would not be filled.
 _FEWEST_SHARING = 16
+# With fewer elements, a second launch costs more than it saves.
+_LEAST_HOISTED = 1 << 15
 _NO_PARAMS = np.empty(0, np.int64)
 
 
@@ -91,9 +94,48 @@ def prepare(task: Task, outputs: list[Layout], *, apart: bool) -> Launch:
     shape, inputs = task.extents.leading, _broadcast(task)
     strides = [broadcast_strides(shape, each.strides or (), shape) for each in outputs]
     job = Elementwise(task.program, shape, [*inputs, *strides])
-    run = _nothing if 0 in shape else task.backend.prepare(job)
     replaces = [[own == other for other in inputs] for own in strides]
+    if split := _hoisting(task, job):
+        return Launch(*split, replaces)
+    run = _nothing if 0 in shape else task.backend.prepare(job)
     return Launch(run, partial(task.packed, task.program), replaces, job)
+
+
+def _hoisting(task: Task, job: Elementwise) -> tuple[Function, Function] | None:
+    """The `run` and `pack` of two kernels, if the first spares the second costly repeats."""
+    backend, count, size = task.backend, len(task.inputs), math.prod(job.shape)
+    if size < _LEAST_HOISTED:
+        return None
+
+    def spanned(slots: Collection[int]) -> tuple[int, ...]:
+        steps = [job.strides[slot] or (0,) * len(job.shape) for slot in slots]
+        return tuple(
+            n if any(each[axis] for each in steps) else 1 for axis, n in enumerate(job.shape)
+        )
+
+    small: list[int] = []
+    for slot in range(count):
+        small += [slot] * (math.prod(spanned([*small, slot])) * _FEWEST_SHARING <= size)
+    if not small or not (found := hoisted(job.program, frozenset(small))):
+        return None
+    early, slots, rest = found
+    shape, names = spanned(slots), [node.dtype for node in early.outputs]
+    dense = [dense_strides(shape, dtypes.itemsize(name)) for name in names]
+    makers = [
+        backend.allocator(shape, dtypes.named(n), s) for n, s in zip(names, dense, strict=True)
+    ]
+    first = backend.prepare(Elementwise(early, shape, [*(job.strides[at] for at in slots), *dense]))
+    spread = [broadcast_strides(shape, each, job.shape) for each in dense]
+    second = backend.prepare(
+        Elementwise(rest, job.shape, [*job.strides[:count], *spread, *job.strides[count:]])
+    )
+
+    def run(params: Any, *operands: Any) -> None:
+        values = list(map(operator.call, makers))
+        first(params[0], *(operands[slot] for slot in slots), *values)
+        second(params[1], *operands[:count], *values, *operands[count:])
+
+    return run, lambda attrs: (task.packed(early, attrs), task.packed(rest, attrs))
 
 
 def _broadcast(task: Task) -> list[Strides | None]:

@@ -129,7 +129,7 @@ class Op:
             params = made.pack(call.attrs)
             plan: Function = partial(made.run, params)
             if self._late:
-                sharing = made.job and (backend, program, made.is_plain)
+                sharing = made.job and (backend, made.job.program, made.is_plain)
                 plan = self._params_for(call, sharing, made.pack).plan(made.run)
             self._shortcuts.add(backend, made, params, [*inputs, *attrs])
         else:

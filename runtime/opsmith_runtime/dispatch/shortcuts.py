@@ -53,7 +53,7 @@ class Shortcuts:
             self._marks.clear()
             self._first = self._last
         self._marks.add(mark)
-        small = formulas.small_size(schema, backend, job.program)
+        small = formulas.small_size(schema, backend, plan.source or job.program)
         # Which form runs may depend on what has run before only if no result can tell.
         is_real = all(node.dtype not in dtypes.COMPLEX for node in job.program.nodes())
         is_exact = small >= 0 and is_real and plain.is_exact(job.program)

@@ -124,17 +124,28 @@ class Graph:
 
     def renamed(self, root: Node, names: Mapping[Index, Index | Node]) -> Node:
         """A node with other indices, or computed int64 values, in place of some of its indices."""
+        return self.substituted(root, names, self._renamed_reduction)
+
+    def substituted(
+        self,
+        root: Node,
+        names: Mapping[Index, Index | Node],
+        reduction: Callable[[Node, Mapping[Index, Index | Node]], Node] | None = None,
+    ) -> Node:
+        """As `renamed`. Without a function for them, reductions keep their own indices."""
         names = {old: new for old, new in names.items() if old != new}
         made: dict[Node, Node] = {}
 
         def inside(node: Node) -> Sequence[Node]:
-            return () if node.reduces or node.indices.isdisjoint(names) else node.args
+            return (
+                () if (reduction and node.reduces) or node.indices.isdisjoint(names) else node.args
+            )
 
         for node in walk([root], inside):
             if node.indices.isdisjoint(names):
                 made[node] = node
-            elif node.reduces:
-                made[node] = self._renamed_reduction(node, names)
+            elif reduction and node.reduces:
+                made[node] = reduction(node, names)
             elif node.op == "index":
                 new = names[node.value]
                 made[node] = (

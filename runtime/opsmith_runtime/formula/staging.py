@@ -26,7 +26,7 @@ from opsmith_runtime.formula.graph import (
     Subscripts,
     walk,
 )
-from opsmith_runtime.formula.primitives import PRIMITIVES
+from opsmith_runtime.formula.primitives import is_costly
 from opsmith_runtime.schema import MAX_OPERANDS
 
 # In a stage's own program, the one index: the position in the row.
@@ -333,9 +333,8 @@ class Schedule:
         if not (repeats and node.indices and KIND[node.dtype] in "bf"):
             return False
         nodes = self._walk([node], lambda each: each.indices == node.indices and not each.bound)
-        rules = {PRIMITIVES[each.op].rule for each in nodes if each.op in PRIMITIVES}
-        is_costly = not rules.isdisjoint(("inexact", "ratio")) or any(n.reduces for n in nodes)
-        return is_costly and bool(self._ask("nest", _Form(repeats, frozenset())))
+        is_slow = any(each.reduces or is_costly(each.op) for each in nodes)
+        return is_slow and bool(self._ask("nest", _Form(repeats, frozenset())))
 
     def _schedule(self, targets: list[_Target]) -> None:
         groups: dict[frozenset[Index], list[_Target]] = {}

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from opsmith_runtime import dtypes
-from opsmith_runtime.dtypes import HALVES, KIND
+from opsmith_runtime.dtypes import HALVES, KIND, REAL_PART
 from opsmith_runtime.formula import host
 from opsmith_runtime.formula.graph import HOST, Graph, Index, Item, Node, Over
 from opsmith_runtime.formula.primitives import PRIMITIVES, REDUCTIONS, Primitive
 
-_REAL_PART = {"complex64": "float32", "complex128": "float64"}
+_MOST_FACTORS = 16
 _THERE_AND_BACK = ("float32", "float64", "float32")
 _HALF_LIMITS = {
     "float16": {"eps": 2.0**-10, "tiny": 2.0**-24, "huge": (2 - 2.0**-10) * 2.0**15},
@@ -95,7 +95,7 @@ class Algebra:
     def _typed(self, primitive: Primitive, terms: Sequence[Term]) -> Term:
         conditions = 1 if primitive.rule == "choice" else 0
         dtype, weak = self._operand_dtype(primitive, terms[conditions:])
-        result = {"compare": "bool", "test": "bool", "real": _REAL_PART.get(dtype, dtype)}.get(
+        result = {"compare": "bool", "test": "bool", "real": REAL_PART.get(dtype, dtype)}.get(
             primitive.rule, dtype
         )
         if _on_host(terms):
@@ -108,7 +108,7 @@ class Algebra:
             operands = [Term(arg, dtype) for arg in args]
             return self.define(primitive, primitive.on_halves, operands, dtype=dtype, **limits)
         if result != dtype:
-            computed = "bool" if result == "bool" else _REAL_PART[computed]
+            computed = "bool" if result == "bool" else REAL_PART[computed]
         return Term(
             self.graph.node(primitive.name, computed, *args), result, weak and result != "bool"
         )
@@ -134,7 +134,7 @@ class Algebra:
     def _carrier(self, weak: str) -> str:
         """The dtype in which a weak value that varies by element is computed."""
         if KIND[weak] in "fc" and KIND[self.dtype] in "fc":
-            real = register(_REAL_PART.get(self.dtype, self.dtype))
+            real = register(REAL_PART.get(self.dtype, self.dtype))
             return dtypes.promote([real], [weak])
         return weak
 
@@ -167,20 +167,21 @@ class Algebra:
         return self._carrier(dtype) if weak else register(dtype), dtype, weak
 
     def _small_power(self, base: Term, exponent: Term) -> Term | None:
-        """A power as products or a root, where that is within the error of `pow` itself."""
-        if exponent.constant not in (-1, 0.5, 1, 2, 3, 4):
+        """A constant power as a root, or as products by squaring."""
+        count = exponent.constant
+        if count != 0.5 and not (count and count in range(-_MOST_FACTORS, _MOST_FACTORS + 1)):
             return None
         dtype, weak = self._operand_dtype(PRIMITIVES["pow"], (base, exponent))
         x = Term(self.coerce(base, self._carrier(dtype) if weak else register(dtype)), dtype, weak)
-        if exponent.constant in (-1, 0.5):
-            name = "sqrt" if exponent.constant == 0.5 else "reciprocal"
-            return self.apply(name, x) if KIND[dtype] in "fc" else None
-        if exponent.constant == 1:
-            return x
-        square = self.apply("multiply", x, x)
-        if exponent.constant == 2:
-            return square
-        return self.apply("multiply", square, x if exponent.constant == 3 else square)
+        if count == 0.5 or count.real < 0:
+            if KIND[dtype] not in "fc":
+                return None
+            x = self.apply("sqrt" if count == 0.5 else "reciprocal", x)
+        product = x
+        for bit in f"{int(abs(count)):b}"[1:]:
+            product = self.apply("multiply", product, product)
+            product = self.apply("multiply", product, x) if bit == "1" else product
+        return product
 
     def _compare_integers(self, name: str, *terms: Term) -> Term:
         a, b = (self._sized(term, other) for term, other in (terms, terms[::-1]))

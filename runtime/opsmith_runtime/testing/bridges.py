@@ -47,10 +47,12 @@ def check_torch(op: Subject, *, differentiates: bool) -> None:
         is_unset = any(spec.unset for spec in schema.outputs)
         for tensor, array in zip(found, expected, strict=True) if not is_unset else ():
             assert_close(tensors.as_array(tensor), array, str(call), precision=dtype)
-        point = differentiates and dtype == "float64" and slopes.smooth_point(op, call)
+        point = slopes.smooth_point(op, call) if dtype == "float64" else None
         inputs = as_tensors(point or call.inputs)
         leaves = list(destinations.arrays(inputs))
-        if point:
+        # PyTorch takes two NaNs for a difference.
+        is_comparable = not is_unset and (point or not any(np.any(a != a) for a in expected))
+        if point and differentiates:
             has_one = slopes.with_gradients(op, Call(point, call.attrs))
             for tensor, wanted in zip(leaves, has_one, strict=True):
                 tensor.requires_grad_(wanted)
@@ -59,7 +61,7 @@ def check_torch(op: Subject, *, differentiates: bool) -> None:
             tuple(schemas.encoded(schema, [*inputs, *call.attrs.values()])),
             test_utils=[
                 *("test_schema", "test_autograd_registration", "test_faketensor"),
-                *["test_aot_dispatch_dynamic"] * (not is_unset),
+                *["test_aot_dispatch_dynamic"] * bool(is_comparable),
             ],
         )
 

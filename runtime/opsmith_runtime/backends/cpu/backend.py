@@ -34,7 +34,7 @@ class CpuBackend(Backend):
     name = "cpu"
     array_type: Any = np.ndarray
     xp = np
-    has_rows = has_strings = True
+    has_rows = has_complex = has_strings = True
     small_size = environment.whole_number("OPSMITH_SMALL_SIZE", 4096, 0, 1 << 20)
 
     def scope(self, run: Function, device: Hashable, output_bytes: int) -> Function:

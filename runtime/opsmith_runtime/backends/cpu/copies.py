@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opsmith_runtime.backends.cpu.llvm.values import bits_dtype
 from opsmith_runtime.backends.cpu.support import library, pieces
 from opsmith_runtime.backends.protocol import parts
 from opsmith_runtime.dispatch.fused import fused
@@ -28,7 +29,5 @@ def exchange(whole: Any, arrays: Sequence[Any], axis: int, *, joins: bool) -> No
 def assign(target: Any, source: Any) -> None:
     """As bits, so that one kernel serves all dtypes of a size."""
     source = source if source.shape == target.shape else np.broadcast_to(source, target.shape)
-    if target.itemsize > 8:
-        target, source = (each[..., None].view("uint64") for each in (target, source))
-    bits = f"u{target.itemsize}"
+    bits = bits_dtype(target.itemsize)
     _copy(source.view(bits), out=target.view(bits))

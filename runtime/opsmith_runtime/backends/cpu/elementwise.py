@@ -7,7 +7,7 @@ a padded copy, so a result does not depend on where an element lies.
 
 from opsmith_runtime.backends.cpu import lowering
 from opsmith_runtime.backends.cpu.llvm.functions import WORD, Function, Module
-from opsmith_runtime.backends.cpu.llvm.values import Value, where
+from opsmith_runtime.backends.cpu.llvm.values import Value, bits_dtype, where
 from opsmith_runtime.backends.cpu.lowering import stored
 from opsmith_runtime.dtypes import itemsize
 from opsmith_runtime.formula.graph import Node, Program
@@ -55,7 +55,7 @@ def _loop(f: Function, program: Program, lanes: int) -> None:
         f.set_word(pointers, index, where(singles[index], blocks[index], origins[index]))
         if index < count:
             with f.when(singles[index]):
-                f.store(blocks[index], f.load(origins[index], f"uint{8 * width}").splat(lanes))
+                f.store(blocks[index], f.load(origins[index], bits_dtype(width)).splat(lanes))
 
     whole = size & -lanes
     f.call("whole_vectors", "int64", pointers, uniform, params, whole)
@@ -64,7 +64,7 @@ def _loop(f: Function, program: Program, lanes: int) -> None:
             f.set_word(pointers, index, blocks[index])
             if index < count:
                 with f.when(~singles[index]):
-                    f.store(blocks[index], f.const(0, f"uint{8 * width}", lanes))
+                    f.store(blocks[index], f.const(0, bits_dtype(width), lanes))
                     f.copy(blocks[index], origins[index] + whole * width, (size - whole) * width)
         f.call("whole_vectors", "int64", pointers, uniform, params, lanes)
         for origin, block, width in list(zip(origins, blocks, sizes, strict=True))[count:]:

@@ -7,7 +7,7 @@ from importlib import import_module
 
 from opsmith_runtime.backends.cpu.llvm.functions import Function
 from opsmith_runtime.backends.cpu.llvm.target import target
-from opsmith_runtime.backends.cpu.llvm.values import Value, intrinsic
+from opsmith_runtime.backends.cpu.llvm.values import Value, intrinsic, libm
 from opsmith_runtime.backends.cpu.vector import exponential, halves
 from opsmith_runtime.dtypes import HALVES, itemsize
 from opsmith_runtime.formula.graph import Node
@@ -90,12 +90,6 @@ def _spelling(node: Node) -> list[str]:
 
 def _function(home: str, name: str) -> Callable[..., Value]:
     if home in ("llvm", "libm"):
-        return partial(intrinsic if home == "llvm" else _libm, name)
+        return partial(intrinsic if home == "llvm" else libm, name)
     module = operator if home == "operator" else import_module(f"{__package__}.vector.{home}")
     return getattr(module, name)  # type: ignore[no-any-return]
-
-
-def _libm(name: str, *args: Value) -> Value:
-    f, dtype = args[0].f, args[0].dtype
-    symbol = name + "f" * (dtype == "float32")
-    return f.each_lane(lambda *scalars: f.call(symbol, dtype, *scalars), *args)

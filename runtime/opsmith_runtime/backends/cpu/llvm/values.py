@@ -26,6 +26,11 @@ def type_of(dtype: str, lanes: int = 1) -> str:
     return element if lanes == 1 else f"<{lanes} x {element}>"
 
 
+def bits_dtype(size: int) -> str:
+    """One that holds so many bytes. A complex value is only bits here."""
+    return "complex128" if size == 16 else f"uint{8 * size}"
+
+
 def literal(number: float, dtype: str) -> str:
     if KIND[dtype] != "f":
         bits = 8 * itemsize(dtype)
@@ -162,9 +167,10 @@ class Value:
             opcode = "trunc" if itemsize(dtype) < itemsize(self.dtype) else "bitcast"
         return self._next(f"{opcode} {self} to {type_of(dtype, self.lanes)}", dtype)
 
-    def view(self, dtype: str) -> Value:
-        """The same bits as another dtype of the same size."""
-        return self._next(f"bitcast {self} to {type_of(dtype, self.lanes)}", dtype)
+    def view(self, dtype: str, lanes: int = 0) -> Value:
+        """The same bits as another dtype, by default in as many lanes."""
+        lanes = lanes or self.lanes
+        return self.f.value(f"bitcast {self} to {type_of(dtype, lanes)}", dtype, lanes)
 
     def splat(self, lanes: int) -> Value:
         if lanes == self.lanes:
@@ -215,6 +221,13 @@ def intrinsic(name: str, *operands: Operand) -> Value:
     values = matched(*operands)
     first = values[0]
     return first.f.call(f"llvm.{name}.{first.suffix}", first.dtype, *values, lanes=first.lanes)
+
+
+def libm(name: str, *args: Value) -> Value:
+    """A function of the C library, for one lane after another."""
+    f, dtype = args[0].f, args[0].dtype
+    symbol = name + "f" * (dtype == "float32")
+    return f.each_lane(lambda *scalars: f.call(symbol, dtype, *scalars), *args)
 
 
 def fma(a: Operand, b: Operand, c: Operand) -> Value:

@@ -12,7 +12,7 @@ from opsmith_runtime import dtypes
 from opsmith_runtime.backends.cpu import copies, lowering
 from opsmith_runtime.backends.cpu.elementwise import operand_dtypes
 from opsmith_runtime.backends.cpu.llvm.jit import link
-from opsmith_runtime.backends.cpu.nests import kernel
+from opsmith_runtime.backends.cpu.nests import kernel, residues
 from opsmith_runtime.backends.cpu.nests.kernel import Design, Head
 from opsmith_runtime.backends.cpu.nests.reads import MOST_LANES
 from opsmith_runtime.backends.cpu.nests.slopes import slopes_of
@@ -24,7 +24,6 @@ from opsmith_runtime.formula.layouts import Layout
 from opsmith_runtime.formula.lowering import has_loop, lower
 from opsmith_runtime.strides import dense_strides
 
-_MOST_UNROLLED = 4
 _FEW_TERMS = 32
 # A guess, for a loop's rounds.
 _ROUNDS = 8
@@ -34,6 +33,7 @@ _BEYOND_CACHE = 1 << 22
 
 
 def launch(job: Nested) -> Function:
+    job = residues.split(job)
     along = min(_candidates(job), key=partial(_cost, job))
     packings = {
         slot: axis
@@ -229,7 +229,7 @@ def _design(job: Nested, along: tuple[Index, ...]) -> Design:
         i
         for i in order
         if i not in along
-        and 1 < extents[i] <= _MOST_UNROLLED
+        and 1 < extents[i] <= residues.MOST_UNROLLED
         and order[-1] in along
         and (i in named or output_stride(i) < output_stride(order[-1]))
     ]

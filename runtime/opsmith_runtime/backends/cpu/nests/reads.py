@@ -63,7 +63,7 @@ class Operand(NamedTuple):
 
 def zeros(f: Function) -> Value:
     """The address of enough zeros for any one read."""
-    return f.table("zeros", [0] * (MOST_LANES * MOST_STEP), "int64")
+    return f.table("zeros", [0] * (2 * MOST_LANES * MOST_STEP), "int64")
 
 
 def guarded(run: Run, tests: Sequence[Value], shift: Value) -> Run:
@@ -71,7 +71,7 @@ def guarded(run: Run, tests: Sequence[Value], shift: Value) -> Run:
     f, start, stride = run.start.f, run.start, run.stride
     for test in tests:
         start, stride = (
-            where(test, start, zeros(f) + MOST_LANES * 8 * (run.step == -1)),
+            where(test, start, zeros(f) + MOST_LANES * 16 * (run.step == -1)),
             where(test, stride, 0),
         )
     return run._replace(start=start + stride * shift, stride=stride)

@@ -92,6 +92,8 @@ def _slope(node: Node, args: list[int | None], lane: Index, varying: set[Index])
     if None in args or node.dtype != "int64":
         return None
     a, b = args[0] or 0, args[-1] or 0
+    if node.op in PERIODIC and node.args[1].op == "const" and (period := node.args[1].value) > 0:
+        return None if a % period else a // period if node.op == "floor_divide" else 0
     if node.op == "multiply":
         factors = [int(arg.value) for arg in node.args if arg.op == "const"]
         return (a + b) * factors[0] if factors else None

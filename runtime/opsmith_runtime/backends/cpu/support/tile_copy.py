@@ -6,10 +6,10 @@
 from typing import NamedTuple
 
 from opsmith_runtime.backends.cpu.llvm.functions import Function, Module
-from opsmith_runtime.backends.cpu.llvm.values import Operand, Value, where
+from opsmith_runtime.backends.cpu.llvm.values import Operand, Value, at_most, bits_dtype, where
 
 # For each item size, the side of a square that is transposed in registers.
-_SIDES = {1: 8, 2: 8, 4: 8, 8: 4}
+_SIDES = {1: 8, 2: 8, 4: 8, 8: 4, 16: 2}
 
 
 class _Block(NamedTuple):
@@ -27,6 +27,18 @@ class _Block(NamedTuple):
 def emit(module: Module) -> None:
     f = module.function("copy_tile", 9)
     target, source, (rows, columns, size) = _Block(*f.args[:3]), _Block(*f.args[3:6]), f.args[6:]
+    with f.when(
+        (source.row == 0) & (rows > 8) & (target.column == size) & (target.row == columns * size)
+    ):
+        # One row many times over: what is there already is doubled.
+        f.call("copy_tile", "int64", *target, *source, 1, columns, size)
+        done, whole = f.variable(target.row), rows * target.row
+        with f.forever():
+            more = at_most(done.get(), whole - done.get())
+            f.leave_if(more == 0)
+            copy_bytes(f, target.start + done.get(), target.start, more)
+            done.set(done.get() + more)
+        f.returns()
     with f.when((target.column == size) & (source.column == size) & (columns * size >= 32)):
         with f.loop(0, rows) as row:
             _copy_run(f, target.at(row, 0), source.at(row, 0), columns * size)
@@ -71,7 +83,7 @@ def _one_by_one(
             with f.loop(first, stop, step) as index:
                 for column in (index + ahead for ahead in range(step)):
                     f.store(
-                        target.at(row, column), f.load(source.at(row, column), f"uint{8 * width}")
+                        target.at(row, column), f.load(source.at(row, column), bits_dtype(width))
                     )
 
 
@@ -81,9 +93,7 @@ def _transpose(
     height, length, half = rows & -side, columns & -side, side // 2
     low = [lane + offset for lane in range(half) for offset in (0, side)]
     with f.loop(0, length, side) as column, f.loop(0, height, side) as row:
-        lines = [
-            f.load(source.at(row, column + at), f"uint{8 * width}", side) for at in range(side)
-        ]
+        lines = [f.load(source.at(row, column + at), bits_dtype(width), side) for at in range(side)]
         for _ in range(side.bit_length() - 1):
             lines = [
                 a.shuffle([lane + start for lane in low], b)

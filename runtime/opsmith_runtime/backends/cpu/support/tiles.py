@@ -105,7 +105,9 @@ def plan(
         offset += math.ceil(tile_rows * tile_columns * size / 64) * 64 * (index in staged)
         operands += _Operand(size, rows.strides[index], columns.strides[index], scratch)
 
-    per_chunk = max(1, chunk_size // (tile_rows * tile_columns))
+    # An operand that repeats is staged once for each chunk.
+    repeats = any(not rows.strides[index] for index in staged) and tiles >= 64
+    per_chunk = max(8 if repeats else 1, chunk_size // (tile_rows * tile_columns))
     level_count = len(levels) // (len(_Level._fields) + len(itemsizes))
     tiling = _Tiling(
         loop,

@@ -1,9 +1,10 @@
 """The primitives that are more than an operator and less than a polynomial."""
 
-from opsmith_runtime.backends.cpu.llvm.values import Value, where
-from opsmith_runtime.dtypes import itemsize
+from opsmith_runtime.backends.cpu.llvm.values import Value, fma, intrinsic, libm, where
+from opsmith_runtime.backends.cpu.vector.formats import FORMATS
+from opsmith_runtime.dtypes import REAL_PART, itemsize
 
-__all__ = ["power", "quotient", "where"]
+__all__ = ["fmod", "imag", "joined", "power", "quotient", "real", "where"]
 
 
 def quotient(x: Value, y: Value) -> Value:
@@ -25,3 +26,37 @@ def power(base: Value, exponent: Value) -> Value:
         square.set(square.get() * square.get())
         rest.set(rest.get() >> 1)
     return result.get()
+
+
+def fmod(x: Value, y: Value) -> Value:
+    """With FMA the rest is exact, unless the quotient is too large to be held exactly."""
+    if not x.f.target.fma:
+        return libm("fmod", x, y)
+    top, bottom = abs(x), abs(y)
+    whole = intrinsic("trunc", top / bottom)
+    rest = fma(-whole, bottom, top)
+    # The quotient may have been rounded up to a whole number.
+    result = x.f.variable(intrinsic("copysign", where(rest < 0, rest + bottom, rest), x))
+    is_usual = (whole < 1 / FORMATS[x.dtype].epsilon) & (rest == rest)
+    with x.f.when((~is_usual).any(), rarely=True):
+        result.set(libm("fmod", x, y))
+    return result.get()
+
+
+def real(z: Value) -> Value:
+    return _part(z, 0)
+
+
+def imag(z: Value) -> Value:
+    return _part(z, 1)
+
+
+def _part(z: Value, first: int) -> Value:
+    return z.view(REAL_PART[z.dtype], 2 * z.lanes).shuffle(list(range(first, 2 * z.lanes, 2)))
+
+
+def joined(x: Value, y: Value) -> Value:
+    """The bits of complex numbers, from their parts."""
+    dtype, lanes = f"complex{16 * itemsize(x.dtype)}", x.lanes
+    picks = [lane + offset for lane in range(lanes) for offset in (0, lanes)]
+    return (x.shuffle(picks, y) if lanes > 1 else x.f.packed([x, y])).view(dtype, lanes)
