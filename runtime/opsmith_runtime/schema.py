@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from opsmith_runtime.attr_types import TYPES
+
 
 class _Required:
     def __repr__(self) -> str:
@@ -18,8 +20,6 @@ REQUIRED: Any = _Required()
 MAX_OPERANDS = 60
 
 BOUNDARIES = ("raise", "zero", "clamp", "wrap")
-
-_FORMULA_ATTR_TYPES = {"bool", "int", "float", "scalar", "str", "dtype", "int_array", "float_array"}
 
 
 class Input(NamedTuple):
@@ -55,7 +55,7 @@ class Attr(NamedTuple):
 
     @property
     def in_formulas(self) -> bool:
-        return _FORMULA_ATTR_TYPES.issuperset(self.types)
+        return all(TYPES[name].in_formulas for name in self.types)
 
 
 class Output(NamedTuple):

@@ -8,11 +8,11 @@ from opsmith_codegen.spec.declarations import Declaration
 from opsmith_codegen.spec.extending import Extension
 from opsmith_codegen.spec.model import Kernel
 from opsmith_runtime import OpError
+from opsmith_runtime.attr_types import TYPES
 from opsmith_runtime.dispatch.attrs import convert
 from opsmith_runtime.dtypes import KIND
 from opsmith_runtime.schema import MAX_OPERANDS
 
-_ORDERED = {"int", "float", "axis", "axes", "scalar", "int_array", "float_array"}
 _BODY_OPTIONS = [
     *(("inputs", option) for option in ("list", "variadic", "number")),
     *(("outputs", option) for option in ("list", "tuple", "view_of", "unset")),
@@ -127,7 +127,7 @@ def _attrs(declaration: Declaration) -> Iterator[Problem]:
         message = f"{op.align!r} is not an attr of type int{suggestion(op.align, op.attrs)}"
         yield declaration.problem(message, "align")
     for spec, (name, attr) in zip(declaration.schema("").attrs, op.attrs.items(), strict=True):
-        if (attr.min, attr.max) != (None, None) and not _ORDERED.issuperset(attr.type):
+        if (attr.min, attr.max) != (None, None) and not all(TYPES[t].is_ordered for t in attr.type):
             yield declaration.problem("only a number has a `min` or a `max`", "attrs", name)
             continue
         bounded = attr.min is not None and attr.max is not None

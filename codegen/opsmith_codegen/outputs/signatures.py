@@ -3,24 +3,8 @@
 from typing import NamedTuple
 
 from opsmith_codegen.outputs.python import literal
+from opsmith_runtime.attr_types import TYPES
 from opsmith_runtime.schema import REQUIRED, Attr, Schema
-
-# Annotations go through the module `_t`, since an op or an attr may be named `int` or `list`.
-_ATTR_TYPES = {
-    "bool": "_t.Bool",
-    "int": "_t.Int",
-    "float": "_t.Float",
-    "str": "_t.Str",
-    "dtype": "_t.DType",
-    "device": "_t.Device",
-    "axis": "_t.Axis",
-    "axes": "_t.Ints",
-    "scalar": "_t.Scalar",
-    "number": "_t.Number",
-    "int_arrays": "_t.IntLists",
-    "int_array": "_t.Ints",
-    "float_array": "_t.Floats",
-}
 
 
 class Parameter(NamedTuple):
@@ -60,7 +44,8 @@ def is_literal(attr: Attr) -> bool:
 
 
 def _attr(attr: Attr) -> Parameter:
-    types = list(dict.fromkeys(_ATTR_TYPES[name] for name in attr.types))
+    # Annotations go through the module `_t`, since an op or an attr may be named `int` or `list`.
+    types = list(dict.fromkeys(f"_t.{TYPES[name].annotation}" for name in attr.types))
     if is_literal(attr):
         types = [f"_Literal[{', '.join(map(literal, attr.choices or ()))}]"]
     default = None if attr.default is REQUIRED else literal(attr.default)

@@ -19,7 +19,7 @@ from pydantic import (
 import opsmith_runtime
 from opsmith_codegen.problems import suggestion
 from opsmith_runtime import backends, dtypes
-from opsmith_runtime.dispatch.attrs import TYPES
+from opsmith_runtime.attr_types import TYPES
 
 ERRORS = tuple(name for name in opsmith_runtime.__all__ if name.endswith("Error"))
 

@@ -6,19 +6,11 @@ from typing import Any
 
 from opsmith_codegen.spec.declarations import Declaration
 from opsmith_runtime import dtypes, signatures
+from opsmith_runtime.attr_types import TYPES
 from opsmith_runtime.formula.programs import specialise
 from opsmith_runtime.formula.syntax import parse
 from opsmith_runtime.formula.variants import Listed, Variant, is_indexed, variant_of
 from opsmith_runtime.schema import Attr, Formula, Schema
-
-_NUMBER_TYPES: dict[str, list[Any]] = {
-    "bool": [False, True],
-    "int": [int],
-    "float": [float],
-    "scalar": [float, int],
-    "int_array": [Listed(int, 2)],
-    "float_array": [Listed(float, 2)],
-}
 
 
 def telling(names: tuple[str, ...]) -> list[str]:
@@ -51,7 +43,14 @@ def variants(schema: Schema, dtype: str, formula: Formula) -> Iterator[Variant]:
 
 def _settings(attr: Attr, formula: Formula) -> list[Any]:
     """The values of an attr that can make a formula differ."""
-    settings = [setting for name in attr.types for setting in _NUMBER_TYPES.get(name, [])]
+    settings: list[Any] = []
+    for kind in (TYPES[name] for name in attr.types if TYPES[name].kinds):
+        held = [kind.held] if kind.held else [float, int]
+        settings += (
+            [False, True]
+            if kind.held is bool
+            else [Listed(h, 2) if kind.depth else h for h in held]
+        )
     if "dtype" in attr.types and (attr.choices or attr.default is not None):
         # Which other dtypes go with an input's shows only in a call.
         settings += attr.choices or [attr.default if isinstance(attr.default, str) else "float64"]

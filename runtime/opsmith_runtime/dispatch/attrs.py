@@ -1,4 +1,4 @@
-"""Attr types: what each takes, and the value that the rule and the kernel then get."""
+"""From an attr as it is given to the value that the rule and the kernel get."""
 
 import math
 import numbers
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from opsmith_runtime import backends, dtypes, rules
+from opsmith_runtime.attr_types import TYPES, AttrType
 from opsmith_runtime.errors import AttrError, DTypeError
 from opsmith_runtime.schema import Attr
 from opsmith_runtime.unknowns import Unknown
@@ -48,30 +49,23 @@ def _number(value: Any, kinds: str, *, one_element: bool = False) -> Any:
     raise _Mismatch
 
 
-def _integer(value: Any) -> Any:
-    return value if isinstance(value, Unknown) else int(_number(value, "iu", one_element=True))
-
-
-def _real(value: Any, *, one_element: bool = False) -> float:
+def _numeric(kind: AttrType, value: Any, depth: int) -> Any:
+    if depth > 1 and not isinstance(value, list | tuple):
+        raise _Mismatch
+    if depth:
+        value = _on_host(value)
+        if isinstance(value, np.ndarray) and value.ndim <= 1:
+            value = value.reshape(-1)
+        elif not isinstance(value, list | tuple | range):
+            value = [value]
+        return tuple([_numeric(kind, item, depth - 1) for item in value])
+    if kind.held is int and isinstance(value, Unknown):
+        return value
+    number = _number(value, kind.kinds, one_element=kind.one_element)
     try:
-        return float(_number(value, "iuf", one_element=one_element))
+        return kind.held(number) if kind.held else number
     except OverflowError:
         raise _Mismatch from None
-
-
-def _sequence(value: Any, item: Callable[[Any], Any]) -> tuple[Any, ...]:
-    value = _on_host(value)
-    if isinstance(value, np.ndarray) and value.ndim <= 1:
-        value = value.reshape(-1)
-    elif not isinstance(value, list | tuple | range):
-        value = [value]
-    return tuple(map(item, value))
-
-
-def _integer_lists(value: Any) -> tuple[tuple[int, ...], ...]:
-    if not isinstance(value, list | tuple):
-        raise _Mismatch
-    return tuple(_sequence(item, _integer) for item in value)
 
 
 def _text(value: Any) -> str:
@@ -80,24 +74,10 @@ def _text(value: Any) -> str:
     return str(value)
 
 
-# What each type takes, in words, and its converter.
-TYPES: dict[str, tuple[str, Callable[[Any], Any]]] = {
-    "bool": ("a bool", lambda value: bool(_number(value, "b"))),
-    "int": ("an integer", lambda value: int(_number(value, "iu"))),
-    "float": ("a number", _real),
-    "str": ("a string", _text),
-    "dtype": ("a dtype", lambda value: dtypes.named(dtypes.parse(value))),
-    "device": ("a device's name", backends.name_of_device),
-    "axis": ("an integer", _integer),
-    "axes": ("one or more integers", lambda value: _sequence(value, _integer)),
-    "scalar": ("one real number", lambda value: _number(value, "biuf", one_element=True)),
-    "number": ("one number", lambda value: _number(value, "biufc", one_element=True)),
-    "int_arrays": ("lists of integers", _integer_lists),
-    "int_array": ("a list of integers", lambda value: _sequence(value, _integer)),
-    "float_array": (
-        "a list of numbers",
-        lambda value: _sequence(value, lambda item: _real(item, one_element=True)),
-    ),
+_NOT_NUMERIC: dict[str, Callable[[Any], Any]] = {
+    "str": _text,
+    "dtype": lambda value: dtypes.named(dtypes.parse(value)),
+    "device": backends.name_of_device,
 }
 
 
@@ -106,15 +86,18 @@ def convert(spec: Attr, value: Any) -> Any:
     if value is None and spec.takes_none:
         return None
     for name in spec.types:
+        kind = TYPES[name]
         try:
-            converted = TYPES[name][1](value)
+            converted = (
+                _numeric(kind, value, kind.depth) if kind.kinds else _NOT_NUMERIC[name](value)
+            )
         except _Mismatch:
             continue
         except DTypeError as error:
             raise DTypeError(f"{spec.name}: {error}") from None
         _constrain(spec, converted)
         return converted
-    wanted = " or ".join(TYPES[name][0] for name in spec.types)
+    wanted = " or ".join(TYPES[name].takes for name in spec.types)
     raise AttrError(f"{spec.name} must be {wanted}, not {_brief(value)}")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from opsmith_runtime.backends.protocol import Function
-from opsmith_runtime.dispatch.launching import Task
+from opsmith_runtime.dispatch.tasks import Task
 from opsmith_runtime.errors import ShapeError
 from opsmith_runtime.formula import faults, host
 from opsmith_runtime.formula.graph import Node, Program, walk

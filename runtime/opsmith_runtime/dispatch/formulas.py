@@ -11,8 +11,8 @@ from opsmith_runtime.backends.protocol import Backend, Elementwise, Function
 from opsmith_runtime.dispatch import bounds, destinations, inference, launching
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.inference import Checked
-from opsmith_runtime.dispatch.launching import Launch, Task
 from opsmith_runtime.dispatch.params import late_attrs
+from opsmith_runtime.dispatch.tasks import Launch, Task
 from opsmith_runtime.formula import plain
 from opsmith_runtime.formula.complex_parts import in_parts
 from opsmith_runtime.formula.graph import LOOP, Program
@@ -243,6 +243,7 @@ def _writing(schema: Schema, task: Task, outs: Sequence[Any], gather: Function) 
 
 
 def _plain(task: Task, gather: Function, call: Checked) -> Plan:
+    # What NumPy lacks is an op of its own, which comes back here through the dispatcher.
     from opsmith_runtime.dispatch.fused import shared
 
     program, extents = lower(task.program, "xp"), task.extents

@@ -74,3 +74,10 @@ def is_complex(program: Program) -> bool:
 def has_loop(program: Program) -> bool:
     """Whether it must be indexed, even if it is elementwise, since only a nest runs a loop."""
     return any(node.op == "loop" for node in program.nodes())
+
+
+@lru_cache(maxsize=32)
+def identity(dtype: str) -> Program:
+    """The program of a copy."""
+    graph = Graph()
+    return Program(graph, (dtype,), (graph.node("input", dtype, value=0),))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opsmith_runtime import dtypes
+from opsmith_runtime.attr_types import TYPES
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dtypes import KIND
 from opsmith_runtime.schema import REQUIRED, Attr, Input, Schema
@@ -19,16 +20,6 @@ Host = np.ndarray[Any, Any]
 
 _DOMAIN = (-4, 4)
 _WORDS = ("", "a", "Op", "straße", "名前", "a text too long to lie inside its array")
-_FALLBACK_ATTRS = {
-    "bool": True,
-    "int": 2,
-    "str": "",
-    "dtype": "float32",
-    "axis": -1,
-    "axes": (-1,),
-    "int_array": (1, 2),
-    "float_array": (0.5, -1.0, 0.25),
-}
 
 
 class Call(NamedTuple):
@@ -134,7 +125,7 @@ def _any_value(spec: Attr, shown: list[Call]) -> Any:
         return spec.default
     if shown or spec.choices:
         return shown[0].attrs[spec.name] if shown else (spec.choices or ())[0]
-    value: Any = _FALLBACK_ATTRS.get(spec.types[0], 0.75)
+    value: Any = TYPES[spec.types[0]].sample
     if spec.min is not None and value < spec.min:
         value = math.ceil(spec.min) if spec.types[0] == "int" else spec.min
     if spec.max is not None and value > spec.max:

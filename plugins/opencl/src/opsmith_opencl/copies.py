@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,21 +11,17 @@ from pyopencl.array import Array
 from opsmith_opencl import devices, elementwise
 from opsmith_runtime import ShapeError
 from opsmith_runtime.backends.protocol import Elementwise, Function
-from opsmith_runtime.formula.graph import Graph, Program
+from opsmith_runtime.formula.lowering import identity
 from opsmith_runtime.strides import Strides
-
-
-@cache
-def _identity(size: int) -> Program:
-    graph, dtype = Graph(), f"uint{8 * size}"
-    return Program(graph, (dtype,), (graph.node("input", dtype, value=0),))
 
 
 @lru_cache(maxsize=1024)
 def _copier(shape: tuple[int, ...], itemsize: int, source: Strides, target: Strides) -> Function:
     word = min(itemsize, 8)
     strides = [(*source, word), (*target, word)]
-    return elementwise.launch(Elementwise(_identity(word), (*shape, itemsize // word), strides))
+    return elementwise.launch(
+        Elementwise(identity(f"uint{8 * word}"), (*shape, itemsize // word), strides)
+    )
 
 
 def assign(target: Any, source: Any) -> None:

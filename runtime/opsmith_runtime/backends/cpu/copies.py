@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from opsmith_runtime.backends.cpu import launches
 from opsmith_runtime.backends.cpu.llvm.values import bits_dtype
 from opsmith_runtime.backends.cpu.support import library, pieces
-from opsmith_runtime.backends.protocol import parts
-from opsmith_runtime.dispatch.fused import fused
-
-_copy = fused("x", "x")
+from opsmith_runtime.backends.protocol import Elementwise, Function, parts
+from opsmith_runtime.formula.lowering import identity
+from opsmith_runtime.strides import Strides
 
 
 def exchange(whole: Any, arrays: Sequence[Any], axis: int, *, joins: bool) -> None:
@@ -27,7 +28,19 @@ def exchange(whole: Any, arrays: Sequence[Any], axis: int, *, joins: bool) -> No
 
 
 def assign(target: Any, source: Any) -> None:
-    """As bits, so that one kernel serves all dtypes of a size."""
+    """Of arrays of one dtype."""
+    if not target.flags.writeable:
+        raise ValueError("assignment destination is read-only")
+    source = source.copy() if np.may_share_memory(target, source) else source
     source = source if source.shape == target.shape else np.broadcast_to(source, target.shape)
-    bits = bits_dtype(target.itemsize)
-    _copy(source.view(bits), out=target.view(bits))
+    if target.size:
+        copy = _copier(target.shape, target.itemsize, source.strides, target.strides)
+        copy(library.NO_PARAMS, source, target)
+
+
+@lru_cache(maxsize=1024)
+def _copier(shape: tuple[int, ...], itemsize: int, source: Strides, target: Strides) -> Function:
+    """As bits, so that one kernel serves all dtypes of a size."""
+    return launches.elementwise(
+        Elementwise(identity(bits_dtype(itemsize)), shape, [source, target])
+    )

@@ -13,38 +13,17 @@ import torch
 from torch.fx.experimental.symbolic_shapes import has_static_value
 
 from opsmith_runtime import bridges, dtypes
+from opsmith_runtime.attr_types import TYPES
 from opsmith_runtime.bridges.torch.tensors import DTYPES, as_tensor
-from opsmith_runtime.dispatch import attrs as attr_types
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.params import late_attrs
 from opsmith_runtime.errors import AttrError, DTypeError, GradientError
 from opsmith_runtime.schema import REQUIRED, Attr, Schema
 
-_TYPES = {
-    "bool": "bool",
-    "int": "int",
-    "float": "float",
-    "str": "str",
-    "dtype": "ScalarType",
-    "device": "Device",
-    "axis": "int",
-    "axes": "int[]",
-    "scalar": "Scalar",
-    "number": "Scalar",
-    "int_arrays": "int[][]",
-    "int_array": "SymInt[]",
-    "float_array": "float[]",
-}
 _INTEGERS = (int, torch.SymInt)
 _REALS = (*_INTEGERS, float, torch.SymFloat)
-# What the values of each type are, or their items.
-_ITEMS: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(["int", "axis", "axes", "int_array", "int_arrays"], _INTEGERS),
-    **dict.fromkeys(["float", "float_array", "scalar"], _REALS),
-    "number": (*_REALS, complex),
-    "bool": (bool, torch.SymBool),
-    "str": (str,),
-}
+# The Python types of each kind of number. A bool is no integer here.
+_KINDS = {"b": (bool, torch.SymBool), "i": _INTEGERS, "f": _REALS, "c": (complex,)}
 _NUMBERS = {
     **dict.fromkeys([bool, torch.SymBool], torch.bool),
     **dict.fromkeys(_INTEGERS, torch.int64),
@@ -86,9 +65,9 @@ def parameters(schema: Schema) -> str:
             values = _encoded_attr(spec, spec.default)
         for at, (kind, value) in enumerate(zip(spec.types, values, strict=True)):
             name = f"{spec.name}_as_{kind}" if at else _name(spec.name)
-            is_spelled = not isinstance(value, list) or not (mark or kind == "int_arrays")
+            is_spelled = not isinstance(value, list) or not (mark or TYPES[kind].depth > 1)
             default = _spelled(value) if is_spelled else None
-            listed.append((f"{_TYPES[kind]}{mark} {name}", default))
+            listed.append((f"{TYPES[kind].torch}{mark} {name}", default))
     required = max((at for at, (_, default) in enumerate(listed) if default is None), default=-1)
     texts = [text + f"={default}" * (at > required) for at, (text, default) in enumerate(listed)]
     tensors = [f"Tensor? _{schema.parameters()[at]}_as_tensor=None" for at in floats(schema)]
@@ -170,16 +149,15 @@ def _changing(value: Any) -> Any:
 
 
 def _fits(kind: str, value: Any) -> bool:
-    if kind not in _ITEMS:
-        return not isinstance(value, (list, *_REALS))
-    depth = _TYPES[kind].count("[]")
+    kinds, depth = TYPES[kind].kinds, TYPES[kind].depth
+    if not kinds:
+        return isinstance(value, str) if kind == "str" else not isinstance(value, (list, *_REALS))
     items = [value]
     for _ in range(depth):
         items = [each for item in items for each in (item if isinstance(item, list) else [item])]
-    takes_bool = kind in ("bool", "scalar", "number")
+    types = tuple(each for letter in kinds for each in _KINDS.get(letter, ()))
     return (depth < 2 or isinstance(value, list)) and all(
-        isinstance(each, _ITEMS[kind]) and (takes_bool or not isinstance(each, bool))
-        for each in items
+        isinstance(each, types) and ("b" in kinds or not isinstance(each, bool)) for each in items
     )
 
 
@@ -189,19 +167,19 @@ def _encoded_attr(spec: Attr, value: Any) -> list[Any]:
         return [None for _ in spec.types]
     fitting = [kind for kind in spec.types if _fits(kind, value)]
     if value is None or not fitting:
-        wanted = " or ".join(attr_types.TYPES[kind][0] for kind in spec.types)
+        wanted = " or ".join(TYPES[kind].takes for kind in spec.types)
         raise AttrError(f"{spec.name} must be {wanted}, not {value!r}")
     is_list = isinstance(value, list)
     # A lone number also fits a list's type, which would keep it from a later one.
-    kind = ([each for each in fitting if is_list == _TYPES[each].endswith("]")] or fitting)[0]
+    kind = ([each for each in fitting if is_list == (TYPES[each].depth > 0)] or fitting)[0]
     if kind == "dtype" and not isinstance(value, torch.dtype):
         if (value := DTYPES.get(value if value in DTYPES else dtypes.parse(value))) is None:
             raise DTypeError("PyTorch has no tensors of strings")
     elif kind == "device":
         value = device_of(value)
-    elif _TYPES[kind].endswith("]"):
+    elif TYPES[kind].depth:
         value = list(value) if is_list else [value]
-        if kind == "int_arrays":
+        if TYPES[kind].depth > 1:
             value = [list(each) if isinstance(each, list | tuple) else [each] for each in value]
     return [value if each == kind else None for each in spec.types]
 
