@@ -101,7 +101,7 @@ ops:
         if axis is not None:
             return ops.split(dout, [x.shape[axis] for x in xs], axis)
         pieces = ops.split(dout, [x.size for x in xs])
-        return [piece.reshape(x.shape) for piece, x in zip(pieces, xs, strict=True)]
+        return [a.reshape(shape) for a, shape in zip(pieces, [x.shape for x in xs], strict=True)]
     reference: np.concatenate(xs, axis)
     examples:
       - {args: {xs: [[1, 2], [3]]}, out: [1, 2, 3]}

@@ -126,6 +126,8 @@ class Schema(NamedTuple):
     # One of `BOUNDARIES`, or the name of the attr that chooses among them.
     boundary: str = "raise"
     has_gradient: bool = False
+    # The inputs and outputs of which a body's `backward` needs more than the shape and the dtype.
+    backward_reads: tuple[str, ...] = ()
     # The module whose `_infer_meta` is the op's rule.
     rule: str | None = None
     # With "large", small inputs on the CPU get the formula's plain form.

@@ -132,6 +132,11 @@ def twice(x):
         (lambda x: ours.astype(x, "complex64").abs().sum().backward(), GradientError, "complex"),
         (lambda x: opsmith.exp([x, x]), DTypeError, "exp: x must be one tensor"),
         (lambda x: ours.ones_like(x.to("meta"), device="cpu"), DeviceError, "has no data"),
+        (
+            lambda x: ours.reshape(x, [1, 3], copy=False),
+            opsmith.AttrError,
+            "reshape: copy is False",
+        ),
         (lambda x: ours.exp(x.to_sparse()), DTypeError, "exp: a sparse"),
         (lambda x: ours.exp(x.to(torch.float8_e5m2)), DTypeError, "float8"),
         (lambda x: ours.strings_lower(np.array(["A"])), DTypeError, "no tensors of dtype string"),

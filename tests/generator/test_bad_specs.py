@@ -36,6 +36,7 @@ MISTAKES = [
     (op() + "§\tdoc: a\n", "tab"),
     (op(doc="Note§: this"), "in quotes"),
     (op().replace("inputs: ", "inputs:\xa0").replace("dtypes:", "§dtypes:"), "no-break space"),
+    ("§```yaml\n" + op(), "Markdown fence"),
     (op() + "  §name: g\n", "already on line 1"),
     (op(doc="§*nowhere"), "anchor"),
     (op(doc="§!!python/name:os.system a"), "tag"),

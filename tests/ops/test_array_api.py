@@ -131,6 +131,15 @@ def test_special_values_are_the_standards_at_any_size(times):
     check(lambda x: xp.astype(x, xp.int8), [NAN, 1e9, -INF, -1.9], np.int8([0, 127, -128, -1]))
 
 
+def test_a_view_of_a_byte_swapped_array_is_a_view():
+    x = np.arange(6, dtype=np.dtype("int32").newbyteorder())
+    xp.reshape(x, (2, 3), copy=False)[1, 0] = 30
+    xp.flip(x)[0] = 50
+    assert x.tolist() == [0, 1, 2, 30, 4, 50]
+    copied = xp.reshape(x, (2, 3), copy=True)
+    assert copied.dtype.isnative and copied.tolist() == [[0, 1, 2], [30, 4, 50]]
+
+
 def test_a_numpy_scalar_is_promoted_for_a_body():
     assert_same(xp.tensordot(np.int16(300), np.int64([300]), 0), np.int64([90000]))
     assert_same(xp.stack([np.int8(1), np.float32(2)]), np.float32([1, 2]))

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from tests.arrays import FLOATS, assert_all_same, assert_same
@@ -113,3 +115,39 @@ def test_a_gradient_that_does_not_fit_its_output_is_refused():
 def test_a_float32_product_that_underflows_still_has_its_gradient():
     (dx,) = opsmith.vjp.prod(np.float32([1e-30, 1e-20, 2]))[1](1.0)
     np.testing.assert_allclose(dx, [2e-20, 2e-30, 0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("size", [3, 70_000])
+def test_a_pullback_is_for_the_values_that_the_call_had(size):
+    x, ones = np.full(size, 3.0), np.ones(size)
+    window = x[:]
+    window.flags.writeable = False
+    pullbacks = [opsmith.vjp.square(each)[1] for each in (x, window)]
+    x[:] = 100
+    for pullback in pullbacks:
+        assert_same(pullback(ones)[0], np.full(size, 6.0))
+
+
+def test_a_body_keeps_the_arguments_and_results_that_its_backward_reads():
+    x, indices = np.array([2.0, 3.0, 4.0]), np.array([2, 2, 0])
+    products, of_products = opsmith.vjp.cumulative_prod(x)
+    _, of_taken = opsmith.vjp.take(x, indices)
+    pieces = [x, x[:1]]
+    _, of_joined = opsmith.vjp.concat(pieces)
+    x[:], indices[:], products[:] = 0, 1, 0
+    pieces.clear()
+    assert of_products(np.ones(3))[0].tolist() == [16, 10, 6]
+    assert of_taken(np.ones(3))[0].tolist() == [1, 0, 2]
+    assert [each.tolist() for each in of_joined(np.arange(4.0))[0]] == [[0, 1, 2], [3]]
+
+
+@pytest.mark.parametrize(("name", "writeable"), [("sum", True), ("max", False)])
+def test_vjp_copies_nothing_that_is_unread_or_cannot_change(name, writeable):
+    x = np.ones(1 << 16)
+    x.flags.writeable = writeable
+    getattr(opsmith.vjp, name)(x)
+    tracemalloc.start()
+    getattr(opsmith.vjp, name)(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes / 4

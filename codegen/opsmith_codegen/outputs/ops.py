@@ -8,7 +8,7 @@ from opsmith_codegen.outputs.python import Call, Source
 from opsmith_codegen.outputs.rendering import Renderer
 from opsmith_codegen.spec.declarations import Declaration
 from opsmith_codegen.spec.files import Specs
-from opsmith_codegen.spec.programs import gradient_of
+from opsmith_codegen.spec.programs import backward_reads, gradient_of
 from opsmith_runtime.dtypes import grouped
 from opsmith_runtime.schema import Output, Schema
 
@@ -17,7 +17,9 @@ def render(renderer: Renderer, specs: Specs) -> None:
     renderer.add_text(f"{renderer.package}/_ops/__init__.py")
     for declaration in specs.declarations:
         schema = declaration.schema(renderer.package)
-        schema = schema._replace(has_gradient=bool(gradient_of(declaration)))
+        schema = schema._replace(
+            has_gradient=bool(gradient_of(declaration)), backward_reads=backward_reads(declaration)
+        )
         name, arguments = schema.name, list(map(Source, declaration.parameters))
         several = len(schema.outputs) > 1
         result = re.sub(r"(?:^|_)(.)", lambda m: m[1].upper(), name) + "Result"

@@ -79,3 +79,24 @@ def gradient_of(declaration: Declaration) -> str | None:
                 if all(any(name in dtypes.FLOATING for name in side) for side in sides):
                     return f"{written}, and else derived" if written else "derived from the formula"
     return written
+
+
+def backward_reads(declaration: Declaration) -> tuple[str, ...]:
+    """See `Schema`."""
+    snippets = () if declaration.has_formula else declaration.backward.values()
+    names = [*declaration.op.inputs, *declaration.op.outputs]
+    return tuple(name for name in names if any(_reads(code.module, name) for code in snippets))
+
+
+def _reads(tree: ast.AST, name: str) -> bool:
+    harmless: set[ast.AST] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and node.attr in ("shape", "ndim", "size", "dtype"):
+            harmless.add(node.value)
+        elif isinstance(node, ast.ListComp):  # As in `[x.shape for x in xs]`.
+            match node.generators:
+                case [ast.comprehension(target=ast.Name(id=item), iter=source, ifs=[])]:
+                    harmless |= set() if _reads(node.elt, item) else {source}
+    return any(
+        isinstance(n, ast.Name) and n.id == name and n not in harmless for n in ast.walk(tree)
+    )

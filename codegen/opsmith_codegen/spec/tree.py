@@ -93,8 +93,11 @@ def _explained(error: yaml.MarkedYAMLError, at: Position) -> str:
     if "\t" in line[: at.column + 1] and not line[: at.column].strip():
         return "YAML is indented with spaces, and this line has a tab"
     message = f"not valid YAML: {error.problem}" + (f" {error.context}" if error.context else "")
-    if "\xa0" in "".join(at.file.lines[max(0, at.line - 1) : at.line + 1]):
-        return message + "; a no-break space (U+00A0) is here or on the line before"
+    if line.startswith("```"):
+        return message + "; remove this Markdown fence"
+    for number in reversed(range(max(0, at.line - 20), min(at.line + 1, len(at.file.lines)))):
+        if "\xa0" in at.file.lines[number]:
+            return message + f"; line {number + 1} has a no-break space (U+00A0)"
     if "mapping values are not allowed" in message:
         return message + "; put text that holds `: ` in quotes, or in a `|` block"
     return message

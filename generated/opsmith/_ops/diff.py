@@ -23,6 +23,7 @@ _op = _Op(
             _s.Kernel("gpu", "any", _expand(["numeric"]), "opsmith._kernels.gpu.diff"),
         ),
         has_gradient=True,
+        backward_reads=("x", "prepend", "append"),
         rule="opsmith._rules.diff",
     ),
 )

@@ -25,6 +25,7 @@ _op = _Op(
             ),
         ),
         has_gradient=True,
+        backward_reads=("x1", "x2"),
         rule="opsmith._rules.matmul",
     ),
 )

@@ -20,6 +20,7 @@ _op = _Op(
         ),
         promote="none",
         has_gradient=True,
+        backward_reads=("arrays",),
         rule="opsmith._rules.meshgrid",
     ),
 )

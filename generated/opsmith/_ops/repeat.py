@@ -19,6 +19,7 @@ _op = _Op(
             _s.Kernel("gpu", "any", _expand(["all"]), "opsmith._kernels.gpu.repeat"),
         ),
         has_gradient=True,
+        backward_reads=("repeats",),
         rule="opsmith._rules.repeat",
     ),
 )

@@ -30,6 +30,7 @@ _op = _Op(
             ),
         ),
         has_gradient=True,
+        backward_reads=("x",),
         rule="opsmith._rules.sort",
     ),
 )

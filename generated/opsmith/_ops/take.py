@@ -16,6 +16,7 @@ _op = _Op(
             _s.Kernel("gpu", "any", _expand(["all"]), "opsmith._kernels.gpu.take"),
         ),
         has_gradient=True,
+        backward_reads=("indices",),
         rule="opsmith._rules.take",
     ),
 )

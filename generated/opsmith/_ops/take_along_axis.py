@@ -26,6 +26,7 @@ _op = _Op(
             ),
         ),
         has_gradient=True,
+        backward_reads=("indices",),
         rule="opsmith._rules.take_along_axis",
     ),
 )

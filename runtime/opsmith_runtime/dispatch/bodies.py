@@ -76,9 +76,9 @@ def _step(
     name, dtype, shape = dtypes.name_of(meta.dtype), meta.dtype, meta.shape
     if given.stays_number(spec, value):
         return None
+    is_viewed = any(output.view_of == spec.name for output in schema.outputs)
     if given.is_scalar(value):
         stored = given.scalar_dtype(value, name) if given.is_weak(value) else name
-        is_viewed = any(output.view_of == spec.name for output in schema.outputs)
         if stored != name and (schema.promote != "none" or is_viewed):
             raise DTypeError(f"the Python integer given as {spec.name} does not fit {name}")
         make = given.scalar_maker(value, name)
@@ -87,6 +87,10 @@ def _step(
         return lambda scalar: backend.from_host(make(scalar))
     # A StringDType keeps its own settings, such as its missing value.
     stays = value.dtype.kind == "T" or (value.dtype.kind == "U" and schema.promote == "none")
+    # What is viewed keeps its byte order, or the view would be of a copy.
+    stays = stays or (
+        is_viewed and not value.dtype.isnative and value.dtype.newbyteorder() == dtype
+    )
     converts = value.dtype != dtype and not stays
     packs = kernel.layout == "contiguous"
     if not converts and not packs and value.shape == shape:

@@ -1,7 +1,8 @@
 """An op's `vjp`: the call itself, and a pullback whose plans are kept like the call's own."""
 
 import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from opsmith_runtime import backends, bridges, dtypes
 from opsmith_runtime.backends.protocol import Backend, Function
-from opsmith_runtime.dispatch import bodies, destinations, formulas, inference, keys
+from opsmith_runtime.dispatch import bodies, destinations, formulas, inference, keys, snapshots
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.fused import shared
 from opsmith_runtime.dispatch.inference import Checked
@@ -18,6 +19,7 @@ from opsmith_runtime.dispatch.plans import Plans
 from opsmith_runtime.dispatch.results import Held, as_result
 from opsmith_runtime.dtypes import KIND
 from opsmith_runtime.errors import DTypeError, GradientError, KernelError, OpError, ShapeError
+from opsmith_runtime.formula.graph import Program, walk
 from opsmith_runtime.formula.programs import differentiate
 from opsmith_runtime.formula.syntax import FormulaError
 from opsmith_runtime.meta import Meta
@@ -41,6 +43,8 @@ class Gradient:
         self._backward = schema._replace(inputs=(*schema.inputs, *seeds))
         self._plans = Plans()
         self.pulled = keys.keyed(self._backward, self._plans.get, self._first_call, by_out=False)
+        self._snapshots = Plans()
+        self._snapshot = keys.keyed(schema, self._snapshots.get, self._first_snapshot, by_out=False)
 
     def vjp(self, *arguments: Any) -> tuple[Any, Function]:
         """`arguments` are the inputs and the attrs, by position."""
@@ -53,18 +57,31 @@ class Gradient:
         ):
             hint = "call the op, and use autograd" if library == "torch" else "compute() them first"
             raise GradientError(f"{schema.name}: vjp does not take {library}'s arrays; {hint}")
-        # The caller may go on to change a list that it passed.
-        arguments = tuple([list(each) if type(each) is list else each for each in arguments])
-        inputs, attrs = arguments[: len(schema.inputs)], arguments[len(schema.inputs) :]
+        kept, inputs = self._snapshot(*arguments, result)
+        attrs = list(map(snapshots.attr, arguments[len(inputs) :]))
 
         def pullback(*gradients: Any) -> tuple[Any, ...]:
             if len(gradients) != len(schema.outputs):
                 names = ", ".join(spec.name for spec in schema.outputs)
                 message = f"the pullback takes a gradient, or None, for each output: {names}"
                 raise GradientError(f"{schema.name}: {message}")
-            return keyed(*inputs, *gradients, *attrs, result)  # type: ignore[no-any-return]
+            return keyed(*inputs, *gradients, *attrs, kept)  # type: ignore[no-any-return]
 
         return result, pullback
+
+    def _first_snapshot(self, key: Hashable, *arguments: Any) -> Any:
+        schema = self._schema
+        inputs = list(map(given.admit, schema.inputs, arguments))
+        *attrs, result = arguments[len(inputs) :]
+        if not all(map(operator.is_, inputs, arguments)):
+            return self._snapshot(*inputs, *attrs, result)
+        formula = next((kernel for kernel in schema.kernels if kernel.is_formula), None)
+        read: Collection[str] = schema.backward_reads
+        if formula:
+            read = _read_by_formulas(inference.check(schema, inputs, attrs), result)
+        plan = snapshots.plan(schema, read, keeps_result=formula is None)
+        self._snapshots.keep(key, plan, inputs)
+        return plan(result, *inputs)
 
     def _first_call(self, key: Hashable, *arguments: Any) -> Any:
         specs = self._backward.inputs
@@ -172,18 +189,38 @@ def _gathered(schema: Schema, inputs: Sequence[Any], gradients: dict[int, Any]) 
     )
 
 
+def _program(call: Checked, kernel: Kernel, seeds: tuple[str | None, ...]) -> Program:
+    try:
+        sizes = inference.extents(call).sizes
+        longest = tuple(sorted(sizes, key=sizes.__getitem__, reverse=True))
+        return differentiate(
+            inference.formula_of(kernel), inference.variant(call, indexed=True), seeds, longest
+        )
+    except FormulaError as error:
+        raise DTypeError(f"line {error.line} of the backward formula: {error}") from None
+
+
+def _read_by_formulas(call: Checked, result: Any) -> set[str]:
+    """The inputs whose values the gradient needs."""
+    schema, slots = call.schema, set[int]()
+    outputs = inference.per_output(schema, result, schema.name)
+    seeds = tuple(given.dtype_of(each) if _is_floating(each) else "float64" for each in outputs)
+    for kernel in (kernel for kernel in schema.kernels if kernel.is_formula):
+        with suppress(OpError):  # The pullback will say so.
+            program = _program(call, kernel, seeds)
+            nodes = walk([*program.outputs, *(each.key for each in program.groupings)])
+            slots |= {node.value[0] for node in nodes if node.op in ("load", "fetch")}
+    present = [spec.name for spec, _ in given.each(schema, call.inputs)]
+    return {name for slot, name in enumerate(present) if slot in slots}
+
+
 def _formula_plan(
     call: Checked, kernel: Kernel, place: given.Place, seeds: list[Any], wanted: Sequence[bool]
 ) -> Function | None:
     """None if the device cannot run it."""
-    count, formula, backend = len(call.inputs), inference.formula_of(kernel), place.backend
+    count, backend = len(call.inputs), place.backend
     stored = tuple(None if seed is None else given.dtype_of(seed) for seed in seeds)
-    try:
-        sizes = inference.extents(call).sizes
-        longest = tuple(sorted(sizes, key=sizes.__getitem__, reverse=True))
-        program = differentiate(formula, inference.variant(call, indexed=True), stored, longest)
-    except FormulaError as error:
-        raise DTypeError(f"line {error.line} of the backward formula: {error}") from None
+    program = _program(call, kernel, stored)
     if not backend.runs(program, place.device):
         return None
     operands = formulas.operands_of(call, backend)

@@ -102,13 +102,13 @@ class Held:
             _owner(array) in self._owners
             or not getattr(array.flags, "writeable", True)
             or (not is_own and destinations.overlaps_itself(array))
-            or (not is_own and self._may_overlap(array))
+            or (not is_own and self.may_overlap(array))
         ):
             array = self.backend.copy(array, array.dtype)
         self._owners.add(_owner(array))
         return array
 
-    def _may_overlap(self, array: Any) -> bool:
+    def may_overlap(self, array: Any) -> bool:
         backend = self.backend
         if len(self._arrays) < _FEW or not isinstance(array, backend.array_type):
             return any(backend.may_overlap(array, each) for each in self._arrays)
@@ -154,6 +154,8 @@ def verified(
                 f"the kernel gave {name} shape {value.shape} and dtype {dtype},"
                 f" but {meta} was inferred"
             )
+        if is_view and not value.dtype.isnative and held.may_overlap(value):
+            return value
         if value.dtype != meta.dtype and value.dtype.kind != "T":
             return backend.copy(value, meta.dtype)
         return value if is_view else held.detached(value)

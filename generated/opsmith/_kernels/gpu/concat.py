@@ -15,7 +15,7 @@ def _dxs(meta, axis, xs, out, dout):
     if axis is not None:
         return ops.split(dout, [x.shape[axis] for x in xs], axis)
     pieces = ops.split(dout, [x.size for x in xs])
-    return [piece.reshape(x.shape) for piece, x in zip(pieces, xs, strict=True)]
+    return [a.reshape(shape) for a, shape in zip(pieces, [x.shape for x in xs], strict=True)]
 
 
 _backward = {"xs": _dxs}

@@ -15,7 +15,7 @@ from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.destinations import arrays, nested
 from opsmith_runtime.dispatch.gradients import Gradient
 from opsmith_runtime.dispatch.op import Op
-from opsmith_runtime.errors import DeviceError, GradientError, KernelError
+from opsmith_runtime.errors import AttrError, DeviceError, GradientError, KernelError
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import Attr
 
@@ -154,9 +154,12 @@ class Kernels:
         device = self._device(arguments)
         with _place(device, arguments):
             inputs = self._arrays(arguments, numbers, device)
-            result = self._op.call(*inputs, *self._attrs(arguments), None)
+            attrs = self._attrs(arguments)
+            result = self._op.call(*inputs, *attrs, None)
             if self._has_views:
-                result = nested(lambda array: _unshared(array, inputs), result)
+                pairs = zip(self._schema.attrs, attrs, strict=True)
+                may_copy = not any(spec.name == "copy" and v is False for spec, v in pairs)
+                result = nested(lambda array: _unshared(array, inputs, may_copy), result)
             return nested(as_tensor, result)
 
     def backward(
@@ -252,11 +255,14 @@ class Kernels:
         return self._op.infer(*inputs, *attrs)
 
 
-def _unshared(array: Any, inputs: Sequence[Any]) -> Any:
+def _unshared(array: Any, inputs: Sequence[Any], may_copy: bool) -> Any:
     backend = backends.owner(array)
     assert backend is not None
     held = [each for each in arrays(inputs) if backend.holds(each)]
     is_own = array.size and array.flags.c_contiguous and getattr(array.flags, "writeable", True)
-    if is_own and not any(backend.may_overlap(array, each) for each in held):
+    is_shared = any(backend.may_overlap(array, each) for each in held)
+    if is_shared and not may_copy:
+        raise AttrError("copy is False, but for tensors a result is never a view")
+    if is_own and not is_shared:
         return array
     return backend.copy(array, array.dtype)
