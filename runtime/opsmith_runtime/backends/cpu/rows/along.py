@@ -146,7 +146,7 @@ class _Kernel:
         return values
 
     def _prefetch(self, addresses: list[Value], strip: Strip, *, is_last: bool) -> None:
-        """The pass that computes most also fetches what the others would wait for."""
+        """The pass that computes most also fetches the next row, and what later passes write."""
         nest = self.nest
         for operand, next_row in enumerate(nest.strides[nest.design.row_loops - 1]):
             if operand not in nest.columns:

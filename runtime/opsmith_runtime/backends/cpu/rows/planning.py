@@ -81,10 +81,7 @@ def _design(job: Rowwise, program: Program, sizes: Sequence[int], *, is_across: 
         segmented=job.total is not None,
         caches=fits or borrowed is not None,
         borrowed=borrowed,
-        prefetches=is_large
-        and not is_across
-        and len(passes) > 1
-        and inner.size <= _LONGEST_FETCHED,
+        prefetches=is_large and not is_across and inner.size <= _LONGEST_FETCHED,
         one_answer=is_one_row and kinds in (["any"], ["all"]),
         short=inner.size * is_short,
         packed=tuple(is_short and (a, b) == (size * inner.size, size) for a, b, size in strides),
