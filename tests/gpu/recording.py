@@ -37,6 +37,9 @@ class Recorder(Backend):
     def allocator(self, shape, dtype, strides):
         return lambda: Outline(shape, dtype, strides)
 
+    def copy(self, array, dtype):
+        return Outline(array.shape, dtype)
+
     def from_host(self, array):
         return Outline(array.shape, array.dtype)
 

@@ -16,7 +16,7 @@ _FIXED = {bool, int, float, complex, str, type(None)}
 
 
 def _array(value: Any) -> Any:
-    """A copy in the same memory order, unless nothing can write to the array."""
+    """A copy, on the CPU in the same memory order, unless nothing can write to the array."""
     if type(value) is not np.ndarray:
         backend = backends.owner(value)
         if backend is None:

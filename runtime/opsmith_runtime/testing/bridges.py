@@ -37,7 +37,9 @@ def check_torch(op: Subject, *, differentiates: bool) -> None:
 
         schema = op.schema
         function = getattr(import_module(f"{schema.package}.torch"), schema.name)
-        call, expected = max(successes, key=lambda pair: not pair[0].is_edge)
+        call, expected = min(
+            successes, key=lambda pair: (pair[0].attrs.get("copy") is False, pair[0].is_edge)
+        )
 
         def as_tensors(inputs: list[Any]) -> list[Any]:
             return given.mapped(schema, inputs, lambda _, array: tensors.as_tensor(array.copy()))

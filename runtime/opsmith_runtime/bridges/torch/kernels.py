@@ -158,7 +158,7 @@ class Kernels:
             result = self._op.call(*inputs, *attrs, None)
             if self._has_views:
                 pairs = zip(self._schema.attrs, attrs, strict=True)
-                may_copy = not any(spec.name == "copy" and v is False for spec, v in pairs)
+                may_copy = not any(_forbids_a_copy(*pair) for pair in pairs)
                 result = nested(lambda array: _unshared(array, inputs, may_copy), result)
             return nested(as_tensor, result)
 
@@ -253,6 +253,10 @@ class Kernels:
         inputs = given.mapped(schema, arguments[: self._count], meta)
         attrs = itertools.starmap(attr, enumerate(schema.attrs, self._count))
         return self._op.infer(*inputs, *attrs)
+
+
+def _forbids_a_copy(spec: Attr, value: Any) -> bool:
+    return spec.name == "copy" and value is False and spec.default is not False
 
 
 def _unshared(array: Any, inputs: Sequence[Any], may_copy: bool) -> Any:
