@@ -139,6 +139,10 @@ class Schema(NamedTuple):
         return self.kernels[0].module.partition(".")[0]
 
     @property
+    def has_formula(self) -> bool:
+        return any(kernel.is_formula for kernel in self.kernels)
+
+    @property
     def has_lists(self) -> bool:
         return any(spec.list for spec in self.inputs) or any(spec.list for spec in self.outputs)
 

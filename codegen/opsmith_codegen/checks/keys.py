@@ -42,7 +42,7 @@ def check_extensions(extensions: Sequence[Extension]) -> Iterator[Problem]:
                 yield Problem(at, f"{name} is already extended for {kernel.backend} at {first}")
             if target.promote == "floating" and all(KIND[d] in "biu" for d in kernel.dtypes):
                 yield Problem(at, f"{name} promotes {kernel.dtypes[0]} to float64 before a kernel")
-            if kernel.formula and not any(k.is_formula for k in target.kernels):
+            if kernel.formula and not target.has_formula:
                 yield Problem(at, f"{name} has no formula, so only a body can extend it")
             elif kernel.formula and "string" in kernel.dtypes:
                 yield Problem(at, "a formula cannot work on strings; use a body")

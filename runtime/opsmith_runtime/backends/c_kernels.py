@@ -56,7 +56,7 @@ def source(
     body also needs `thread`, and `words` to subscript.
     """
     program, long = lower(program, "c"), dialect.types["int64"]
-    stored = [*program.inputs, *(node.dtype for node in program.outputs)]
+    stored = program.operand_dtypes()
     parameters = [
         f"{dialect.stored(dtype)} a{at}" if rank is None else f"{pointer}a{at}"
         for at, (dtype, rank) in enumerate(zip(stored, form.ranks, strict=True))
@@ -84,7 +84,7 @@ def source(
 
 def alignments(job: Nested) -> list[tuple[int, int]] | None:
     """Each array's position and item size, or None if some strides are no multiple of that."""
-    stored = [*job.program.inputs, *(node.dtype for node in job.program.outputs)]
+    stored = job.program.operand_dtypes()
     sizes = [
         (at, dtypes.itemsize(d))
         for at, d in enumerate(stored)

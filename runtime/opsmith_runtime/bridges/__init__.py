@@ -11,6 +11,8 @@ from opsmith_runtime import unrolling
 
 # A bridge's name, which is that of its folder, with its library's module and array type.
 _TYPES = {"torch": ("torch", "Tensor"), "dask": ("dask.array", "Array")}
+# The types of argument that a bridge need not convert or copy.
+PLAIN = {bool, int, float, str, type(None)}
 # The types for which a bridge has been needed. It plans by itself, so they are all of a key.
 seen: set[type] = set()
 

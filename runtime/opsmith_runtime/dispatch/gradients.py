@@ -75,11 +75,10 @@ class Gradient:
         *attrs, result = arguments[len(inputs) :]
         if not all(map(operator.is_, inputs, arguments)):
             return self._snapshot(*inputs, *attrs, result)
-        formula = next((kernel for kernel in schema.kernels if kernel.is_formula), None)
         read: Collection[str] = schema.backward_reads
-        if formula:
+        if schema.has_formula:
             read = _read_by_formulas(inference.check(schema, inputs, attrs), result)
-        plan = snapshots.plan(schema, read, keeps_result=formula is None)
+        plan = snapshots.plan(schema, read, keeps_result=not schema.has_formula)
         self._snapshots.keep(key, plan, inputs)
         return plan(result, *inputs)
 

@@ -88,7 +88,7 @@ class Op:
             late = [v for spec, v in zip(schema.attrs, attrs, strict=True) if spec in self._late]
             if library := bridges.needed_for(arguments[:count]):
                 plan = self._bridged(self.bridge(library), attrs)
-                if all(type(each) in (bool, int, float, str, type(None)) for each in attrs):
+                if all(type(each) in bridges.PLAIN for each in attrs):
                     self._plans.keep(key, plan, [])
                 return plan(out, *arguments[:count], *late)
             inputs = list(map(given.admit, schema.inputs, arguments))

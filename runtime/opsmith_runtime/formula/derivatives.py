@@ -106,7 +106,9 @@ def _propagate(
             if loop not in slopes:
                 slopes[loop] = _loop_slopes(algebra, loop, sources, is_input)
             for arg in sources:
-                value = algebra.apply("multiply", flow.value, _term(slopes[loop][node.value, arg]))
+                value = algebra.apply(
+                    "multiply", flow.value, Term.of(slopes[loop][node.value, arg])
+                )
                 onward.append((arg, _Flow(_as(algebra, value, arg), flow.guard)))
         elif node.reduces and not sums:
             raise Underivable("it reduces a value that changes from round to round")
@@ -147,8 +149,8 @@ def _loop_slopes(
             seed = (parts.nexts[slot], constant(1.0, slot))
             local = _propagate(algebra, [seed], leaves.__contains__, is_input, sums=False)
             for source in sources:
-                terms = [local.get(source, _term(constant(0.0, slot)))] + [
-                    expand(algebra, _CHAINED, {"a": local[state], "b": _term(so_far[at, source])})
+                terms = [local.get(source, Term.of(constant(0.0, slot)))] + [
+                    expand(algebra, _CHAINED, {"a": local[state], "b": Term.of(so_far[at, source])})
                     for at, state in floats.items()
                     if state in local
                 ]
@@ -168,13 +170,13 @@ def _passed_on(
     if not node.args:
         return
     operand = node.args[-1]
-    scope = {"d": _as(algebra, flow.value, operand), "out": _as(algebra, _term(node), operand)}
+    scope = {"d": _as(algebra, flow.value, operand), "out": _as(algebra, Term.of(node), operand)}
     slopes: Sequence[str | None]
     if node.reduces:
         names, slopes, over = ["x"], (REDUCTIONS[node.op].slope,), node.value
     else:
         names, slopes, over = PRIMITIVES[node.op].params.split(), PRIMITIVES[node.op].slopes, None
-    scope |= zip(names, map(_term, node.args), strict=True)
+    scope |= zip(names, map(Term.of, node.args), strict=True)
     for arg, slope in zip(node.args, slopes, strict=False):
         if slope is None or arg not in active:
             continue
@@ -184,20 +186,16 @@ def _passed_on(
         ).node
         guard = flow.guard
         if value is scope["d"].node:
-            yield arg, flow._replace(value=_term(value))
+            yield arg, flow._replace(value=Term.of(value))
             continue
         if value.op == "where" and value.args[2].op == "const" and value.args[2].value == 0:
-            condition, value = _term(value.args[0]), value.args[1]
+            condition, value = Term.of(value.args[0]), value.args[1]
             guard = condition if guard is None else algebra.apply("bitwise_and", guard, condition)
-        yield arg, _Flow(_term(value), guard)
-
-
-def _term(node: Node) -> Term:
-    return Term(node, node.dtype)
+        yield arg, _Flow(Term.of(value), guard)
 
 
 def _as(algebra: Algebra, term: Term, like: Node) -> Term:
-    return _term(algebra.coerce(term, register(like.dtype)))
+    return Term.of(algebra.coerce(term, register(like.dtype)))
 
 
 def _masked(algebra: Algebra, flow: _Flow) -> Term:

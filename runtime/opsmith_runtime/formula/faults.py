@@ -92,17 +92,13 @@ def greatest_fault(program: Program, roots: tuple[Node, ...], check: Node) -> Pr
     """One int64: the greatest subscript with which a check fails, if it does."""
     algebra = Algebra(program.graph, "int64", expand)
     mark = algebra.apply(
-        "where", _fits(algebra, check), algebra.number(_LEAST), _term(check.args[0])
+        "where", _fits(algebra, check), algebra.number(_LEAST), Term.of(check.args[0])
     )
     return _Spread(algebra, "maximum", "max", _LEAST).program(program, roots, {check: mark})
 
 
 def _fits(algebra: Algebra, check: Node) -> Term:
-    return inside(algebra, *map(_term, check.args))
-
-
-def _term(node: Node) -> Term:
-    return Term(node, node.dtype)
+    return inside(algebra, *map(Term.of, check.args))
 
 
 class _Spread:
@@ -139,13 +135,13 @@ class _Spread:
         if node.op == "where" and any(marks[1:]):
             branches = [mark or self._nothing for mark in marks[1:]]
             return self._joined(
-                [marks[0], self._algebra.apply("where", _term(node.args[0]), *branches)]
+                [marks[0], self._algebra.apply("where", Term.of(node.args[0]), *branches)]
             )
         if node.op in ("logical_and", "logical_or") and marks[1]:
             # As in Python, the second operand counts only if the first does not decide.
             branches = [marks[1], self._nothing][:: 1 if node.op == "logical_and" else -1]
             return self._joined(
-                [marks[0], self._algebra.apply("where", _term(node.args[0]), *branches)]
+                [marks[0], self._algebra.apply("where", Term.of(node.args[0]), *branches)]
             )
         if node.reduces and marks[0]:
             return self._over(marks[0], node.value.indices)
@@ -156,8 +152,8 @@ class _Spread:
         later = [self._marks.get(arg) for arg in (parts.stop, *parts.nexts)]
 
         def step(states: list[Node]) -> list[Node]:
-            return [(self._joined([_term(states[0]), *later]) or self._nothing).node]
+            return [(self._joined([Term.of(states[0]), *later]) or self._nothing).node]
 
-        return _term(
+        return Term.of(
             loops.extended(self._algebra.graph, node, [(first or self._nothing).node], step)[0]
         )

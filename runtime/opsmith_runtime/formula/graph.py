@@ -271,6 +271,9 @@ class Program(NamedTuple):
     def nodes(self) -> Sequence[Node]:
         return _nodes(self.outputs)
 
+    def operand_dtypes(self) -> list[str]:
+        return [*self.inputs, *(node.dtype for node in self.outputs)]
+
     def params(self) -> list[Node]:
         """The numbers that a launch passes by value, in their order."""
         return [node for node in self.nodes() if node.op == "param"]

@@ -55,7 +55,7 @@ class Scatters:
                 term = self._solved(term, at, index, spare)
                 free.remove(index)
             elif free.isdisjoint(at.indices):
-                test = algebra.apply("equal", _term(at), position(algebra, spare))
+                test = algebra.apply("equal", Term.of(at), position(algebra, spare))
                 term = algebra.apply("where", test, term, algebra.number(0))
             else:
                 unsolved[spare] = at
@@ -95,7 +95,9 @@ class Scatters:
         line = at.args[0] if at.op in ("_clamp", "_wrap") else at
         slope = self._slope(line, index)
         assert slope is not None
-        rest = _term(self._graph.renamed(line, {index: algebra.coerce(algebra.number(0), "int64")}))
+        rest = Term.of(
+            self._graph.renamed(line, {index: algebra.coerce(algebra.number(0), "int64")})
+        )
         known = {"c": slope, "m": size_of(algebra, index), "n": size_of(algebra, spare)}
         known |= {"p": position(algebra, spare), "rest": rest}
         if at.op == "_wrap":
@@ -154,8 +156,8 @@ class Scatters:
         indices = sorted(frozenset().union(*(at.indices for at in equations.values())))
         shared = [index for index in indices if index not in free]
         bins = (*shared, *equations)
-        places = [*(position(algebra, i) for i in shared), *map(_term, equations.values())]
-        tests = [inside(algebra, _term(at), size_of(algebra, i)) for i, at in equations.items()]
+        places = [*(position(algebra, i) for i in shared), *map(Term.of, equations.values())]
+        tests = [inside(algebra, Term.of(at), size_of(algebra, i)) for i, at in equations.items()]
         fits = reduce(lambda a, b: algebra.apply("logical_and", a, b), tests)
         key = algebra.apply("where", fits, self._flat(places, bins), algebra.number(-1))
         grouping = Grouping(algebra.coerce(key, "int64"), tuple(indices), bins)
@@ -164,7 +166,7 @@ class Scatters:
         order, starts = Grouping.slots(self.groupings.index(grouping))
 
         def read(slot: int, at: Term) -> Term:
-            return _term(
+            return Term.of(
                 self._graph.node("fetch", "int64", algebra.coerce(at, "int64"), value=(slot, (AT,)))
             )
 
@@ -201,10 +203,6 @@ _OVERSHOOTS = {
     ],
     "_wrap": [("(p - low) // n", "p - n * (t + 1)"), ("(high - p) // n", "p + n * (t + 1)")],
 }
-
-
-def _term(node: Node) -> Term:
-    return Term(node, node.dtype)
 
 
 def _unchecked(at: Node) -> Node:

@@ -38,6 +38,11 @@ class Term(NamedTuple):
     weak: bool = False
     exact: Term | None = None
 
+    @staticmethod
+    def of(node: Node) -> Term:
+        """One that has its node's own dtype."""
+        return Term(node, node.dtype)
+
     @property
     def constant(self) -> Any:
         """Its value, if that is known at compile time, or else None."""

@@ -104,7 +104,7 @@ def drawn(schema: Schema, examples: Sequence[Example], dtype: str) -> Iterator[C
             for axis in (0, -1):
                 shapes = given.mapped(schema, like.inputs, partial(_emptied, axis))
                 yield call(like, shapes, is_edge=True)
-    if schema.rule is None and any(kernel.is_formula for kernel in schema.kernels):
+    if schema.rule is None and schema.has_formula:
         for case in cases(schema, {spec.name: _any_value(spec, shown) for spec in schema.attrs}):
             blanks = [None if shape is None else np.zeros(0) for shape in case.shapes]
             yield call(Call(blanks, dict(case.attrs)), case.shapes, is_edge=case.is_edge)

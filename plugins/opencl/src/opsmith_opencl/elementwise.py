@@ -18,7 +18,7 @@ _SHORTEST_ROW = 64
 
 def launch(job: Elementwise) -> Function:
     program = lower(job.program, "c")
-    stored = [*program.inputs, *(node.dtype for node in program.outputs)]
+    stored = program.operand_dtypes()
     sizes = {at: dtypes.itemsize(d) for at, d in enumerate(stored) if job.strides[at] is not None}
     loops = coalesce(job.shape, job.strides)[::-1] or [Dimension(1, (0,) * len(stored))]
     by_rows = len(loops) == 1 or loops[0].size >= _SHORTEST_ROW
@@ -47,7 +47,7 @@ def _source(
     counter: str,
 ) -> str:
     """`steps` has each array's position, and its stride in the innermost loop if that is known."""
-    stored = [OPENCL.stored(d) for d in (*program.inputs, *(n.dtype for n in program.outputs))]
+    stored = [OPENCL.stored(d) for d in program.operand_dtypes()]
     arrays, inputs = dict(steps), len(program.inputs)
 
     def word(loop: int, at: int = -1) -> str:

@@ -13,10 +13,6 @@ from opsmith_runtime.dtypes import itemsize
 from opsmith_runtime.formula.graph import Node, Program
 
 
-def operand_dtypes(program: Program) -> list[str]:
-    return [*program.inputs, *(node.dtype for node in program.outputs)]
-
-
 def emit(program: Program, module: Module) -> None:
     lanes = lowering.lanes_for(program.nodes())
     _whole_vectors(module.function("whole_vectors", 4), program, lanes)
@@ -26,7 +22,7 @@ def emit(program: Program, module: Module) -> None:
 def _whole_vectors(f: Function, program: Program, lanes: int) -> None:
     pointers, uniform, params, size = f.args
     count = len(program.inputs)
-    bases = [f.word(pointers, index) for index in range(len(operand_dtypes(program)))]
+    bases = [f.word(pointers, index) for index in range(len(program.operand_dtypes()))]
     masks = [((uniform >> index) & 1) - 1 for index in range(count)]
     values = {
         node: f.load(params + WORD * index, node.dtype).splat(lanes)
@@ -45,7 +41,7 @@ def _whole_vectors(f: Function, program: Program, lanes: int) -> None:
 
 def _loop(f: Function, program: Program, lanes: int) -> None:
     given, uniform, params, size = f.args
-    sizes = list(map(itemsize, operand_dtypes(program)))
+    sizes = list(map(itemsize, program.operand_dtypes()))
     count = len(program.inputs)
     pointers = f.stack(WORD * len(sizes))
     origins = [f.word(given, index) for index in range(len(sizes))]

@@ -29,7 +29,7 @@ class _Kernel(NamedTuple):
 def _kernel(program: Program) -> _Kernel:
     lowered = lower(program, "vector")
     loop = link(lowered.text(), partial(loops.emit, lowered), ["loop"])["loop"]
-    itemsizes = list(map(dtypes.itemsize, loops.operand_dtypes(program)))
+    itemsizes = list(map(dtypes.itemsize, program.operand_dtypes()))
     written = sum(itemsizes[len(program.inputs) :])
     element_ns = lowering.element_ns(lowered.nodes()) + lowering.BYTE_NS * written
     chunk_size = max(1, round(lowering.CHUNK_NS / element_ns / 1024)) * 1024

@@ -43,7 +43,7 @@ class Loop(NamedTuple):
 
 def plan(job: Elementwise) -> Loop:
     """The job must have at least one element."""
-    stored = [*job.program.inputs, *(node.dtype for node in job.program.outputs)]
+    stored = job.program.operand_dtypes()
     arrays = [at for at, strides in enumerate(job.strides) if strides is not None]
     itemsizes = tuple(dtypes.itemsize(stored[at]) for at in arrays)
     nest = coalesce(job.shape, [job.strides[at] for at in arrays])[::-1]

@@ -33,7 +33,7 @@ class Bridge:
 
     def call(self, *arguments: Any) -> Any:
         schema, count = self._schema, len(self._schema.inputs)
-        if schema.signature is None and not any(kernel.is_formula for kernel in schema.kernels):
+        if schema.signature is None and not schema.has_formula:
             raise DTypeError(
                 "the op has no formula and no signature, so it cannot be split among a Dask"
                 " array's chunks; compute() the array, or use map_blocks"

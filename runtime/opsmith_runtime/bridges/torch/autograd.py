@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from opsmith_runtime import backends
+from opsmith_runtime import backends, bridges
 from opsmith_runtime.bridges.torch.kernels import flat
 from opsmith_runtime.bridges.torch.schemas import plain
 from opsmith_runtime.bridges.torch.tensors import ORDINARY
@@ -19,7 +19,6 @@ Backward = Callable[..., list[Any]]
 
 Tensor = torch.Tensor
 _HOLE = object()
-_SIMPLE = {bool, int, float, str, type(None)}
 
 
 class _Node(torch.autograd.Function):  # type: ignore[misc]
@@ -83,7 +82,7 @@ class Recorder:
             if at < count and isinstance(value, Tensor):
                 tensors.append(value)
                 outline[at] = _HOLE
-            elif type(value) in _SIMPLE:
+            elif type(value) in bridges.PLAIN:
                 continue
             elif at < count:
                 tensors += flat([value])

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from opsmith_runtime import backends, dtypes, unrolling
+from opsmith_runtime import backends, bridges, dtypes, unrolling
 from opsmith_runtime.bridges.torch import schemas, sizes, tensors
 from opsmith_runtime.bridges.torch.tensors import as_array, as_tensor
 from opsmith_runtime.dispatch import inputs as given
@@ -20,7 +20,6 @@ from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import Attr
 
 Tensor = torch.Tensor
-_PLAIN = {bool, int, float, str, type(None)}
 
 
 def _items(value: Any) -> Sequence[Any]:
@@ -77,7 +76,7 @@ class Kernels:
             **{f"s{name}": spec for name, spec in (inputs | attrs).items()},
             **{each.__name__: each for each in (Tensor, as_array, as_tensor, nested, _attr)},
             "other": schemas.as_input,
-            "plain": _PLAIN,
+            "plain": bridges.PLAIN,
             "op": self._op,
             "pullback": cache(self._pullback),
             "refuse": self._refuse,

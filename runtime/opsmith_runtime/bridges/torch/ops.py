@@ -61,7 +61,7 @@ class Bridge:
         schema = self._schema = op.schema
         self._gather, self._count, self._kernels = op.gather, len(schema.inputs), Kernels(op)
         self._floats = schemas.floats(schema)
-        is_body = not any(kernel.is_formula for kernel in schema.kernels)
+        is_body = not schema.has_formula
         # An op with no gradient fails only in its backward kernel, which may never be reached.
         self._node = autograd.Recorder(schema.name, self._backward, schema.has_gradient and is_body)
         self._forward_op: Any = None

@@ -13,7 +13,6 @@ from itertools import count
 from typing import NamedTuple
 
 from opsmith_runtime.backends.cpu import lowering
-from opsmith_runtime.backends.cpu.elementwise import operand_dtypes
 from opsmith_runtime.backends.cpu.llvm.functions import WORD, Module, Record, Variable
 from opsmith_runtime.backends.cpu.llvm.values import Value, at_least, at_most, where
 from opsmith_runtime.backends.cpu.nests import reads, runs
@@ -97,7 +96,7 @@ class _Kernel:
                 steps,
             )
             for number, (dtype, steps) in enumerate(
-                zip(operand_dtypes(program), design.steps, strict=True)
+                zip(program.operand_dtypes(), design.steps, strict=True)
             )
         ]
         self.params = {

@@ -10,7 +10,6 @@ from numpy.lib.stride_tricks import as_strided
 
 from opsmith_runtime import dtypes
 from opsmith_runtime.backends.cpu import copies, lowering
-from opsmith_runtime.backends.cpu.elementwise import operand_dtypes
 from opsmith_runtime.backends.cpu.llvm.jit import link
 from opsmith_runtime.backends.cpu.nests import kernel, residues
 from opsmith_runtime.backends.cpu.nests.kernel import Design, Head
@@ -126,7 +125,7 @@ def _cost(job: Nested, along: Sequence[Index]) -> float:
         total += cost * _count(job, node.indices.union(job.parallel) if node.indices else ())
     lane = next((index for index in along if index in job.parallel), None)
     for number, subscripts in enumerate(job.program.subscripts or (), len(job.program.inputs)):
-        size = dtypes.itemsize(operand_dtypes(job.program)[number])
+        size = dtypes.itemsize(job.program.operand_dtypes()[number])
         stride = lane and job.layouts[number].along(subscripts, [lane])
         total += _count(job, job.parallel) * (of_access(stride[0], size, 8) if stride else 1)
     return total
@@ -235,7 +234,7 @@ def _design(job: Nested, along: tuple[Index, ...]) -> Design:
     ]
     unrolled = (short[-1], extents[short[-1]]) if short else None
     order = [index for index in order if index not in short[-1:]]
-    sizes = list(map(dtypes.itemsize, operand_dtypes(program)))
+    sizes = list(map(dtypes.itemsize, program.operand_dtypes()))
     moving = {(number, axis) for number, own in outputs for axis, i in enumerate(own) if i in along}
     for lane in along:
         slopes = slopes_of(program, lane)

@@ -5,7 +5,6 @@ from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from opsmith_runtime.backends.cpu import lowering
-from opsmith_runtime.backends.cpu.elementwise import operand_dtypes
 from opsmith_runtime.backends.cpu.llvm.functions import WORD, Function, Record
 from opsmith_runtime.backends.cpu.llvm.values import Operand, Value, at_least, at_most
 from opsmith_runtime.backends.cpu.rows.strips import Run
@@ -58,7 +57,7 @@ class Nest:
         self.f, self.program, self.design = f, program, design
         self.context, self.chunk = f.args
         self.head = Record(f.load(self.context), Head._fields)
-        self.dtypes = operand_dtypes(program)
+        self.dtypes = program.operand_dtypes()
         self.first_output = len(program.inputs)
         self.columns = [self.first_output + n for n, r in enumerate(design.roles) if r == "column"]
         self.starts = [f.word(self.context, 1 + index) for index in range(len(self.dtypes))]

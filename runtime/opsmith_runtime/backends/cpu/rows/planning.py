@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 
 from opsmith_runtime.backends.cpu import lowering
-from opsmith_runtime.backends.cpu.elementwise import operand_dtypes
 from opsmith_runtime.backends.cpu.llvm.jit import link
 from opsmith_runtime.backends.cpu.rows import across, along, short
 from opsmith_runtime.backends.cpu.rows.nests import CACHE_BYTES, Design, Head
@@ -25,7 +24,7 @@ _LONGEST_FETCHED = 1 << 14
 
 def plan(job: Rowwise, program: Program) -> tuple[int, int, list[int]]:
     """The task, the number of chunks and the words. `program` is the job's, lowered."""
-    sizes = list(map(itemsize, operand_dtypes(program)))
+    sizes = list(map(itemsize, program.operand_dtypes()))
     for operand, role in enumerate(job.roles, len(program.inputs)):
         sizes[operand] = 8 if role == "column" else sizes[operand]
     rows, length = list(job.rows), math.prod(loop.size for loop in job.along)
