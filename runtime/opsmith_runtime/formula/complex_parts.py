@@ -3,9 +3,9 @@
 from functools import lru_cache
 
 from opsmith_runtime.dtypes import REAL_PART
+from opsmith_runtime.formula.complex_functions import COMPLEX_PARTS
 from opsmith_runtime.formula.frames import Frame, term_of
 from opsmith_runtime.formula.graph import HOST, Graph, Node, Program
-from opsmith_runtime.formula.primitives import COMPLEX_PARTS
 from opsmith_runtime.formula.terms import Algebra, Term
 from opsmith_runtime.formula.tracing import expand, trace
 

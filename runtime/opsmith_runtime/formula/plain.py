@@ -7,6 +7,7 @@ one order, the broadcast dimensions and then the named indices, with size 1 for 
 import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextvars import Context
 from functools import lru_cache, partial, reduce
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -57,6 +58,8 @@ class Setting(NamedTuple):
     outputs: Sequence[Shape]
     compiled: Callable[..., Function]
     gather: Function | None
+    # Gives the context that NumPy runs in, which says what to do on a floating-point error.
+    context: Callable[[], Context] = quiet
 
 
 @lru_cache(maxsize=4096)
@@ -88,13 +91,14 @@ def function(program: Program, setting: Setting) -> Function:
     """`run(params, out, *inputs)` for a program lowered for `xp`. It gives new arrays."""
     writer = _Writer(program, setting)
     inputs = unrolling.numbered("x", program.inputs)
-    return unrolling.function(["params", "out", *inputs], writer.lines, quiet=quiet, **writer.names)
+    names = {"context": setting.context, **writer.names}
+    return unrolling.function(["params", "out", *inputs], writer.lines, **names)
 
 
 class _Writer:
     def __init__(self, program: Program, setting: Setting) -> None:
         self._setting, self._xp = setting, setting.xp
-        self.lines = ["call = quiet().run"]
+        self.lines = ["call = context().run"]
         self.names: dict[str, Any] = {}
         nodes = program.nodes()
         every = {i for node in nodes for i in (*node.indices, *node.bound)}

@@ -16,8 +16,6 @@ A spelling is one text, or one for each of some kinds. `xp` names a NumPy and Cu
 like, in which `{U}` is the unsigned type, at least 32 bits wide, in which integers wrap. Where a
 target has no spelling, it computes the `definition`. Names that start with `_` serve only those.
 
-`COMPLEX_PARTS` lets a function be compiled for complex numbers, `x = a + bi` and `y = c + di`.
-
 `slopes` has the gradient of each operand, given the result `out` and its gradient `d`; with none,
 the function is piecewise constant. Where one reads `where(condition, ..., 0)`, the 0 is final: no
 infinite slope further in can turn it into NaN. Ties and corners follow PyTorch.
@@ -344,46 +342,6 @@ PRIMITIVES = {primitive.name: primitive for primitive in _TABLE}
 def is_costly(op: str) -> bool:
     """Whether it is a division or more, and so slower than to read its result from memory."""
     return op == "pow" or (op in PRIMITIVES and PRIMITIVES[op].rule in ("inexact", "ratio"))
-
-
-# Smith's way, which squares nothing.
-_COMPLEX_DIVIDE = """
-is_wide = abs(c) >= abs(d)
-ratio = where(is_wide, d, c) / where(is_wide, c, d)
-scale = 1 / where(is_wide, c + d * ratio, d + c * ratio)
-is_zero = (c == 0) & (d == 0)
-re = where(is_zero, a * inf, where(is_wide, a + b * ratio, a * ratio + b) * scale)
-im = where(is_zero, b * inf, where(is_wide, b - a * ratio, b * ratio - a) * scale)
-"""
-# The size alone may overflow where a part does not.
-_COMPLEX_EXP = """
-root = exp(where(a > 80, 0.5 * a, a))
-rest = where(a > 80, root, 1)
-is_lost = isinf(a) & ~isfinite(b)
-re = where(is_lost, root, root * cos(b) * rest)
-im = where(b == 0, b, where(is_lost & (a < 0), 0, root * sin(b) * rest))
-"""
-# Each sets `re` and, if the result is complex, `im`.
-COMPLEX_PARTS = {
-    "add": "re = a + c; im = b + d",
-    "subtract": "re = a - c; im = b - d",
-    "multiply": "re = a * c - b * d; im = a * d + b * c",
-    "square": "re = a * a - b * b; im = 2 * (a * b)",
-    "divide": _COMPLEX_DIVIDE,
-    "negative": "re = -a; im = -b",
-    "positive": "re = a; im = b",
-    "conj": "re = a; im = -b",
-    "round": "re = round(a); im = round(b)",
-    "exp": _COMPLEX_EXP,
-    "real": "re = a",
-    "imag": "re = b",
-    "abs": "re = hypot(a, b)",
-    "equal": "re = (a == c) & (b == d)",
-    "not_equal": "re = (a != c) | (b != d)",
-    "isnan": "re = isnan(a) | isnan(b)",
-    "isinf": "re = isinf(a) | isinf(b)",
-    "isfinite": "re = isfinite(a) & isfinite(b)",
-}
 
 
 class Reduction(NamedTuple):
