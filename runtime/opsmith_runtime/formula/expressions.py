@@ -62,6 +62,13 @@ class Evaluator(ABC):
     def term(self, expression: ast.expr) -> Term:
         return self._numeric(self.value(expression), expression)
 
+    def whole_number(self, expression: ast.expr) -> Term:
+        """With its integers in int64, as in a subscript."""
+        was_inside, self._in_subscript = self._in_subscript, True
+        term = self.term(expression)
+        self._in_subscript = was_inside
+        return term
+
     def _numeric(self, value: Binding, expression: ast.expr) -> Term:
         if isinstance(value, Indexed):
             shown = ast.unparse(expression)

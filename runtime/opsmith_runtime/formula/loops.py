@@ -72,6 +72,14 @@ def traced(
         return [Term(state(graph, index, slot, c), d, w) for slot, (c, d, w) in enumerate(types)]
 
     states = states_for(firsts, firsts)
+    # `total = 0` takes the dtype of what is added to it, as an attr would and an index would not.
+    literals = [first.dtype == "int64" and first.weak and not first.is_wide for first in firsts]
+    if any(literals):
+        trial = [
+            algebra.attr(f"#state{slot}", "int64") if is_literal else each
+            for slot, (each, is_literal) in enumerate(zip(states, literals, strict=True))
+        ]
+        states = states_for(firsts, step(number, trial)[0])
     while True:
         nexts, stop = step(number, states)
         states, before = states_for(states, nexts), states

@@ -16,7 +16,7 @@ def position(algebra: Algebra, index: Index) -> Term:
 
 def size_of(algebra: Algebra, index: Index) -> Term:
     return (
-        algebra.number(int(index[0])) if index[0].isdecimal() else algebra.attr((index,), "int64")
+        algebra.counter(int(index[0])) if index[0].isdecimal() else algebra.attr((index,), "int64")
     )
 
 

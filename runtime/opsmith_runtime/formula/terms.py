@@ -1,4 +1,4 @@
-"""Typed arithmetic on nodes: NumPy 2's promotion, with literals and attrs that never widen."""
+"""Typed arithmetic on nodes: NumPy 2's promotion, with indices that never widen a float."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 from opsmith_runtime import dtypes
 from opsmith_runtime.dtypes import HALVES, KIND, REAL_PART
-from opsmith_runtime.formula import host
+from opsmith_runtime.formula import host, literals
 from opsmith_runtime.formula.graph import HOST, Graph, Index, Item, Node, Over
 from opsmith_runtime.formula.primitives import PRIMITIVES, REDUCTIONS, Primitive
 
 _MOST_FACTORS = 16
+# Those that a negative operand, or a subtraction, can make negative.
+_SIGNED_RESULTS = ("add", "subtract", "multiply", "where", "maximum", "minimum", "clip")
 _THERE_AND_BACK = ("float32", "float64", "float32")
 _HALF_LIMITS = {
     "float16": {"eps": 2.0**-10, "tiny": 2.0**-24, "huge": (2 - 2.0**-10) * 2.0**15},
@@ -29,19 +31,26 @@ class TermError(Exception):
 class Term(NamedTuple):
     """A node with the dtype that promotion sees. A half float's node is a float32.
 
-    A weak term has only a kind, given as Python's default dtype for it. `exact` is an integer
-    input as it was before promotion, for comparisons.
+    A weak term has only a kind, given as Python's default dtype for it, and is computed in that
+    until it meets an array. `exact` is an integer input as it was before promotion, for
+    comparisons. `counts` marks a size or a loop's counter that is known before the kernel starts.
     """
 
     node: Node
     dtype: str
     weak: bool = False
     exact: Term | None = None
+    counts: bool = False
 
     @staticmethod
     def of(node: Node) -> Term:
         """One that has its node's own dtype."""
         return Term(node, node.dtype)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it is a weak integer that no narrower dtype is sure to hold, as an index is."""
+        return self.weak and self.dtype == "int64" and (self.counts or self.node.dtype != HOST)
 
     @property
     def constant(self) -> Any:
@@ -77,7 +86,11 @@ class Algebra:
         return Term(node, dtypes.PYTHON_DEFAULT[type(value)], weak=True)
 
     def attr(self, name: str | Item | tuple[Index, ...], dtype: str) -> Term:
-        return Term(self.graph.node("attr", HOST, value=name), dtype, weak=True)
+        node = self.graph.node("attr", HOST, value=name)
+        return Term(node, dtype, weak=True, counts=type(name) is tuple)
+
+    def counter(self, value: int) -> Term:
+        return self.number(value)._replace(counts=True)
 
     def stored(self, node: Node) -> Term:
         """The term for a value as it is in memory."""
@@ -104,10 +117,11 @@ class Algebra:
             primitive.rule, dtype
         )
         if _on_host(terms):
-            return self._on_host(primitive, dtype, result, terms)
-        computed = self._carrier(dtype) if weak else register(dtype)
+            counts = any(term.counts for term in terms[conditions:])
+            return self._on_host(primitive, dtype, result, terms)._replace(counts=counts)
+        computed = register(dtype)
         args = [self.coerce(term, "bool") for term in terms[:conditions]]
-        args += [self.coerce(term, computed) for term in terms[conditions:]]
+        args += [self._promoted(term, computed) for term in terms[conditions:]]
         if primitive.on_halves and dtype in HALVES:
             limits = {name: self.number(value) for name, value in _HALF_LIMITS[dtype].items()}
             operands = [Term(arg, dtype) for arg in args]
@@ -125,6 +139,8 @@ class Algebra:
         dtype = dtypes.promote(strong, [term.dtype for term in terms if term.weak])
         # Where only a literal makes the result a float, it has no width of its own yet.
         weak = not strong or (KIND[dtype] != "c" and dtype != dtypes.promote(strong))
+        if KIND[dtype] in "iu" and not weak:
+            dtype = _beside_indices(primitive.name, dtype, terms)
         if KIND[dtype] in "biu":
             if primitive.rule == "ratio" or (primitive.rule == "inexact" and weak):
                 dtype = "float64"
@@ -135,13 +151,6 @@ class Algebra:
         if KIND[dtype] not in primitive.kinds:
             raise TermError(f"{primitive.name} does not take {dtype}")
         return dtype, weak
-
-    def _carrier(self, weak: str) -> str:
-        """The dtype in which a weak value that varies by element is computed."""
-        if KIND[weak] in "fc" and KIND[self.dtype] in "fc":
-            real = register(REAL_PART.get(self.dtype, self.dtype))
-            return dtypes.promote([real], [weak])
-        return weak
 
     def _on_host(
         self, primitive: Primitive, dtype: str, result: str, terms: Sequence[Term]
@@ -164,12 +173,12 @@ class Algebra:
         if _on_host((a, b)):
             return self._typed(PRIMITIVES["where"], (condition, a, b))
         computed, dtype, weak = self.common(a, b)
-        return Term(self.coerce(a if condition.constant else b, computed), dtype, weak)
+        return Term(self._promoted(a if condition.constant else b, computed), dtype, weak)
 
     def common(self, a: Term, b: Term) -> tuple[str, str, bool]:
         """For a value that may be either term: its node's dtype, its own, and its weakness."""
         dtype, weak = self._operand_dtype(PRIMITIVES["where"], (a, b))
-        return self._carrier(dtype) if weak else register(dtype), dtype, weak
+        return register(dtype), dtype, weak
 
     def _small_power(self, base: Term, exponent: Term) -> Term | None:
         """A constant power as a root, or as products by squaring."""
@@ -177,7 +186,7 @@ class Algebra:
         if count != 0.5 and not (count and count in range(-_MOST_FACTORS, _MOST_FACTORS + 1)):
             return None
         dtype, weak = self._operand_dtype(PRIMITIVES["pow"], (base, exponent))
-        x = Term(self.coerce(base, self._carrier(dtype) if weak else register(dtype)), dtype, weak)
+        x = Term(self.coerce(base, register(dtype)), dtype, weak)
         if count == 0.5 or count.real < 0:
             if KIND[dtype] not in "fc":
                 return None
@@ -222,8 +231,7 @@ class Algebra:
             dtype = "bool"
         elif adds_up and kind in "biu":
             dtype = "float64" if name == "mean" else "uint64" if kind == "u" else "int64"
-        weak = term.weak and dtype != "bool"
-        computed = self._carrier(dtype) if weak else register(dtype)
+        weak, computed = term.weak and dtype != "bool", register(dtype)
         wide = (
             dtypes.promote([computed, "float64"]) if adds_up and KIND[dtype] in "fc" else computed
         )
@@ -288,10 +296,41 @@ class Algebra:
         except OverflowError as error:
             raise TermError(str(error)) from None
 
+    def _promoted(self, term: Term, dtype: str) -> Node:
+        """As `coerce`, but what gives the same value in the narrower dtype is computed there."""
+        node = term.node
+        if not term.weak or node.dtype in (HOST, dtype):
+            return self.coerce(term, dtype)
+        if literals.is_choice(node, dtype):
+            return literals.choice_in(self.graph, node, dtype)
+        if node.op == "multiply" and KIND[node.dtype] == KIND[dtype] == "f":
+            # A mask times a number, as in `(x > 0) * 0.1`.
+            for mask, number in (node.args, node.args[::-1]):
+                is_mask = mask.op == "cast" and mask.args[0].dtype == "bool"
+                if is_mask and literals.is_choice(number, dtype):
+                    number = literals.choice_in(self.graph, number, dtype)
+                    return self.graph.node(node.op, dtype, self._cast(mask.args[0], dtype), number)
+        return self._cast(node, dtype)
+
     def _cast(self, node: Node, dtype: str) -> Node:
         if node.op == "cast" and (node.args[0].dtype, node.dtype, dtype) == _THERE_AND_BACK:
             return node.args[0]
         return node if node.dtype == dtype else self.graph.node("cast", dtype, node)
+
+
+def _beside_indices(op: str, dtype: str, terms: Sequence[Term]) -> str:
+    """The common dtype of integers, some of which may be indices or sizes. The arrays' is given."""
+    wide = [
+        term
+        for term in terms
+        # In a chain of choices, literals stay literals however the chain is nested.
+        if term.is_wide and not (op == "where" and literals.is_choice(term.node, dtype))
+    ]
+    if not wide or dtype != "uint64":
+        return "int64" if wide else dtype
+    # NumPy's float64 would round a hash, and could not be a subscript.
+    is_signed = op == "subtract" or any(literals.is_signed(term.node) for term in wide)
+    return "int64" if is_signed and op in _SIGNED_RESULTS else dtype
 
 
 def _on_host(terms: Sequence[Term]) -> bool:

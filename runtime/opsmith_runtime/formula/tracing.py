@@ -139,13 +139,13 @@ class _Tracer(Evaluator):
                 raise FormulaError("a loop runs over range(n), or over an array attr", source)
             self._rounds(name, walked_over.items, loop.body)
             return
-        count = computed.as_int64(algebra, self.term(source))
+        count = self.whole_number(source)
         if dtypes.KIND[count.dtype] not in "iu":
             raise FormulaError(f"range takes an integer, not {count.dtype}", source)
         nodes = list(walked(loop.body))
         is_short = count.constant is not None and count.constant <= _MOST_UNROLLED
         if is_short and not any(isinstance(node, ast.Break) for node in nodes):
-            self._rounds(name, list(map(algebra.number, range(count.constant))), loop.body)
+            self._rounds(name, list(map(algebra.counter, range(count.constant))), loop.body)
             return
         targets = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
         for target in targets:
@@ -154,7 +154,7 @@ class _Tracer(Evaluator):
                     "in this loop each element runs by itself, so only a name can be assigned",
                     target,
                 )
-        before = self.scope | {name: algebra.number(0)}
+        before = self.scope | {name: algebra.counter(0)}
         assigned = dict.fromkeys([name, *(t.id for t in targets if isinstance(t, ast.Name))])
         carried = [each for each in assigned if each in before]
 
