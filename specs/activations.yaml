@@ -31,7 +31,8 @@ ops:
 
   - name: silu
     doc: "`x` times its sigmoid, also called swish."
-    formula: x * sigmoid(x)
+    # The limit keeps -inf from meeting a factor of 0.
+    formula: (-1e4 if x < -1e4 else x) * sigmoid(x)
     reference: x / (1 + np.exp(-x))
     examples:
       - {args: {x: [-1.0, 0.0, 1.0]}, out: [-0.26894142, 0.0, 0.73105858]}
@@ -56,10 +57,11 @@ ops:
         doc: With "tanh", the approximation that GPT-2 and BERT were trained with.
     # `1 + erf` and `1 + tanh` would cancel for a negative x; `ndtr` and `sigmoid` do not.
     formula: |
+      limited = -1e4 if x < -1e4 else x
       if approximate == "tanh":
-          out = x * sigmoid(x * (sqrt(8 / pi) + 0.044715 * sqrt(8 / pi) * (x * x)))
+          out = limited * sigmoid(x * (sqrt(8 / pi) + 0.044715 * sqrt(8 / pi) * (x * x)))
       else:
-          out = x * ndtr(x)
+          out = limited * ndtr(x)
     reference: |
       import math
 
@@ -74,7 +76,7 @@ ops:
   - name: swiglu
     doc: SiLU of the gate, times the value.
     inputs: [gate, up]
-    formula: gate * sigmoid(gate) * up
+    formula: ops.silu(gate) * up
     reference: gate / (1 + np.exp(-gate)) * up
     examples:
       - {args: {gate: [0.0, 1.0], up: [2.0, 2.0]}, out: [0.0, 1.4621172]}

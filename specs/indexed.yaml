@@ -16,8 +16,8 @@ ops:
     signature: (n),()->()
     formula: |
       top = max(logits[j])
-      loss = log(sum(exp(logits[j] - top))) + (top - logits[labels])
-      out = 0 if labels == ignore_index else loss
+      loss = logsumexp(gap(logits[j], top)) - gap(logits[labels], top)
+      out = 0 if labels == ignore_index else loss + (0 if top > -inf else nan)
     reference: |
       rows, at = np.broadcast_arrays(logits, labels[..., None])
       is_ignored = labels == ignore_index
@@ -52,7 +52,10 @@ ops:
     signature: (n,d),(m,d)->(n,m)
     formula: |
       square[i, j] = sum((a[i, k] - b[j, k]) ** 2)
-      out[i, j] = where(square[i, j] == 0, 0, sqrt(square[i, j]))
+      scale[i, j] = safe_scale(square[i, j], max(abs(a[i, k] - b[j, k]), initial=0))
+      length[i, j] = sqrt(sum(((a[i, k] - b[j, k]) * scale[i, j]) ** 2)) / scale[i, j]
+      slope[i, j] = stop_gradient(0 if length[i, j] == 0 else 0.5 / length[i, j])
+      out[i, j] = with_gradient_of(length[i, j], slope[i, j] * square[i, j])
     reference: np.linalg.norm(a[..., :, None, :] - b[..., None, :, :], axis=-1)
     examples:
       - {args: {a: [[0.0, 0.0], [3.0, 0.0]], b: [[3.0, 4.0]]}, out: [[5.0], [4.0]]}

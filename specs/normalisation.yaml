@@ -6,14 +6,14 @@ defaults:
 
 ops:
   - name: softmax
-    doc: "`exp(x)`, scaled to add up to 1 along an axis."
+    doc: "`exp(x)`, scaled to add up to 1 along an axis. A row of nothing but -inf gives NaN."
     inputs: [x]
     attrs: &axis
       axis: {type: axes, default: -1, doc: "An axis, or several."}
     reduce: axis
     formula: |
-      e = exp(x - max(x))
-      out = e * (1 / sum(e))
+      e = exp(gap(x, max(x)))
+      out = e * ((1 if max(x) > -inf else nan) / sum(e))
     reference: np.exp(x) / np.sum(np.exp(x), axis, keepdims=True)
     examples:
       - {args: {x: [[0.0, 0.0], [1.0, -.inf]]}, out: [[0.5, 0.5], [1.0, 0.0]]}
@@ -24,8 +24,8 @@ ops:
     attrs: *axis
     reduce: axis
     formula: |
-      shifted = x - max(x)
-      out = shifted - log(sum(exp(shifted)))
+      shifted = gap(x, max(x))
+      out = shifted - (logsumexp(shifted) + (0 if max(x) > -inf else nan))
     reference: x - np.log(np.sum(np.exp(x), axis, keepdims=True))
     examples:
       - {args: {x: [[0.0, 0.0], [0.0, -200.0]]}, out: [[-0.69314718, -0.69314718], [0.0, -200.0]]}
@@ -40,8 +40,9 @@ ops:
     attrs: *axis
     reduce: axis
     formula: |
-      e = where(mask, exp(x - max(where(mask, x, -inf))), 0)
-      out = where(mask, e * (1 / sum(e)), 0)
+      top = max(where(mask, x, -inf))
+      e = where(mask, exp(gap(x, top)), 0)
+      out = where(mask, e * ((1 if top > -inf else nan) / sum(e)), 0)
     reference: |
       e = np.exp(x) * mask
       return np.where(mask, e / np.sum(e, axis, keepdims=True), 0)
@@ -60,10 +61,12 @@ ops:
     signature: (n),(n),(n)->(n)
     # The mean of the deviations is the rounding error of the first mean.
     formula: |
-      deviation[i] = x[i] - mean(x[j])
+      rough = mean((x[i] - mean(x[j])) ** 2)
+      scale = safe_scale(rough + eps, max(abs(x[j]), initial=sqrt(eps)))
+      deviation[i] = x[i] * scale - mean(x[j] * scale)
       error = mean(deviation[j])
-      spread = mean(deviation[j] * deviation[j]) - error * error
-      out[i] = (deviation[i] - error) * rsqrt(where(spread < 0, 0, spread) + eps)
+      spread = mean(deviation[j] ** 2) - error * error
+      out[i] = (deviation[i] - error) * rsqrt(eps if spread <= 0 else spread + eps * scale * scale)
       if weight is not None:
           out[i] *= weight[i]
       if bias is not None:
@@ -84,7 +87,9 @@ ops:
       eps: {type: float, default: 1e-6, min: 0, doc: Added to the mean square.}
     signature: (n),(n)->(n)
     formula: |
-      out[i] = x[i] * rsqrt(mean(x[j] * x[j]) + eps)
+      scale = safe_scale(mean(x[j] ** 2) + eps, max(abs(x[j]), initial=sqrt(eps)))
+      y[i] = x[i] * scale
+      out[i] = y[i] * rsqrt(mean(y[j] ** 2) + eps * scale * scale)
       if weight is not None:
           out[i] *= weight[i]
     reference: |
@@ -123,9 +128,13 @@ ops:
       eps: {type: float, default: 1e-8, min: 0, doc: The least length that a vector counts as.}
     reduce: axis
     formula: |
-      xx = sum(x * x)
-      yy = sum(y * y)
-      out = sum(x * y) / where(xx < eps * eps, eps, sqrt(xx)) / where(yy < eps * eps, eps, sqrt(yy))
+      a = safe_scale(sum(x * x) + eps * eps, max(abs(x), initial=eps))
+      b = safe_scale(sum(y * y) + eps * eps, max(abs(y), initial=eps))
+      xx = maximum(sum((x * a) ** 2), (eps * a) ** 2)
+      yy = maximum(sum((y * b) ** 2), (eps * b) ** 2)
+      lengths = sqrt(xx) * sqrt(yy)
+      xy = sum((x * a) * (y * b))
+      out = with_gradient_of(clip(xy / (xx if xx == yy else lengths), -1, 1), xy / lengths)
     reference: |
       x, y = np.broadcast_arrays(x, y)
       lengths = [np.maximum(np.linalg.norm(v, axis=axis), eps) for v in (x, y)]

@@ -135,6 +135,11 @@
             values = np.arange(float(num)) * ((stop - start) / steps) + start
             values[steps:] = stop
             return values.astype(dtype, copy=False)
+        if np.isinf(start) or np.isinf(stop):
+            values = xp.full(num, start + stop, dtype)
+            values[steps:] = stop
+            values[:1] = start
+            return values
         # Halved, the bounds are never further apart than a float64 holds.
         scale = 2.0 if abs(stop - start) == np.inf else 1.0
         step = (stop / scale - start / scale) / steps if num > 1 else 0.0

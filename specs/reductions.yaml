@@ -22,7 +22,7 @@ ops:
           By default their own, except that bools and integers become 64-bit integers.
       keepdims: *keepdims
     dtypes: [all]
-    formula: sum(x) if dtype is None else astype(sum(astype(x, dtype)), dtype)
+    formula: safe_sum(x) if dtype is None else astype(safe_sum(astype(x, dtype)), dtype)
     reference: np.sum(x, axis, dtype, keepdims=keepdims)
     examples:
       - {args: {x: [[1, 2], [3, 4]]}, out: 10}
@@ -43,7 +43,7 @@ ops:
   - name: mean
     doc: The arithmetic mean. That of no elements is NaN.
     dtypes: [all]
-    formula: mean(x)
+    formula: safe_mean(x)
     reference: np.mean(x, axis, keepdims=keepdims)
     examples:
       - {args: {x: [[1.0, 2.0], [3.0, 5.0]], axis: 1}, out: [1.5, 4.0]}
@@ -80,11 +80,12 @@ ops:
     promote: floating
     # The mean of the deviations is the rounding error of the first mean.
     formula: |
-      deviation = x - mean(x)
-      spread = mean(deviation * deviation)
-      bias = mean(deviation) ** 2
-      spread = where(spread == inf, spread, where(spread < bias, 0, spread - bias))
-      out = spread * where(count() > correction, count() / (count() - correction), nan)
+      rough = mean((x - mean(x)) ** 2)
+      scale = safe_scale(rough + (1e-8 * mean(x)) ** 2, max(abs(x), initial=0))
+      deviation = x * scale - mean(x * scale)
+      spread = maximum(mean(deviation**2) - mean(deviation) ** 2, 0)
+      factor = count() / (count() - correction) if count() > correction else nan
+      out = with_gradient_of(spread * factor / scale / scale, rough * factor)
     reference: |
       spread = np.var(x, axis, ddof=correction, keepdims=keepdims)
       return spread if x.size > correction * spread.size else spread * np.nan
@@ -97,9 +98,14 @@ ops:
     attrs: *with_correction
     dtypes: [floating]
     promote: floating
+    # Not the root of `var`, which overflows sooner.
     formula: |
-      spread = ops.var(x, axis, correction)
-      out = where(spread == 0, 0, sqrt(spread))
+      rough = mean((x - mean(x)) ** 2)
+      scale = safe_scale(rough + (1e-8 * mean(x)) ** 2, max(abs(x), initial=0))
+      deviation = x * scale - mean(x * scale)
+      spread = mean(deviation**2) - mean(deviation) ** 2
+      spread *= count() / (count() - correction) if count() > correction else nan
+      out = 0 if spread <= 0 else sqrt(spread) / scale
     reference: |
       spread = np.std(x, axis, ddof=correction, keepdims=keepdims)
       return spread if x.size > correction * spread.size else spread * np.nan
@@ -137,10 +143,7 @@ ops:
     dtypes: [floating]
     promote: floating
     compile: always
-    formula: |
-      top = max(x, initial=-inf)
-      shift = where(isfinite(top), top, 0)
-      out = shift + log(sum(exp(x - shift)))
+    formula: logsumexp(x)
     reference: |
       axes = tuple(range(x.ndim)) if axis is None else axis
       return np.logaddexp.reduce(x, axes, keepdims=keepdims)

@@ -102,8 +102,8 @@ ORIGINS = {
     "_kernels.cpu.isin": ["sets.yaml", (7, 1, 87), (11, 6, 89)],
     "_kernels.gpu.isin": ["sets.yaml", (7, 1, 87), (11, 6, 89)],
     "_rules.linspace": ["ranges.yaml", (10, 6, 114)],
-    "_kernels.cpu.linspace": ["ranges.yaml", (11, 22, 121), (36, 7, 144)],
-    "_kernels.gpu.linspace": ["ranges.yaml", (11, 22, 121), (36, 7, 144)],
+    "_kernels.cpu.linspace": ["ranges.yaml", (11, 27, 121), (41, 7, 149)],
+    "_kernels.gpu.linspace": ["ranges.yaml", (11, 27, 121), (41, 7, 149)],
     "_rules.matmul": ["products.yaml", (10, 4, 12)],
     "_kernels.cpu.matmul": [
         "products.yaml",

@@ -6,7 +6,11 @@ from tests.arrays import assert_same
 
 from opsmith_runtime.formula.primitives import PRIMITIVES
 
-SMOOTH = {name: p.params.split() for name, p in PRIMITIVES.items() if p.slopes and name != "where"}
+SMOOTH = {
+    name: primitive.params.split()
+    for name, primitive in PRIMITIVES.items()
+    if primitive.slopes and name not in ("where", "with_gradient_of")
+}
 
 SPEC = """
 defaults: {inputs: [x], dtypes: [float32, float64]}
@@ -19,6 +23,8 @@ ops:
       out = where(x > 1, root, 0) + where(x > 2, root * root, x)
   - {name: scaled, inputs: [x, w], formula: "where(x > 0, x * log(w), 0)"}
   - {name: corners, inputs: [x, y], formula: "abs(x) + maximum(x, y) + 10 * clip(x, 0, 1)"}
+  - {name: redirected, formula: "with_gradient_of(round(x), x * x) + x * stop_gradient(x)"}
+  - {name: bell, formula: exp(-x * x) + erf(x * x * x) + atan(x * x)}
   - {name: power, inputs: [x, y], formula: x ** y}
   - {name: steps, formula: "floor(x) + sign(x) + astype(x, 'int32')"}
   - {name: tanh, formula: tanh(x)}
@@ -86,6 +92,15 @@ def test_an_untaken_branch_gives_zero_and_never_nan(ops):
 def test_an_untaken_branch_gives_zero_to_a_broadcast_input_too(ops):
     dx, dw = slopes(ops.vjp.scaled, [[-1.0, 1.0], [-2.0, 3.0]], [0.0, 1.0])
     assert (dx, dw) == ([[0, 0], [0, 0]], [0, 4])
+
+
+def test_a_gradient_can_be_stopped_or_taken_from_another_value(ops):
+    assert ops.redirected([1.25]) == [1 + 1.25**2]
+    assert slopes(ops.vjp.redirected, [1.25]) == [[2.5 + 1.25]]
+
+
+def test_an_infinite_slope_inside_a_function_that_has_levelled_off_gives_zero(ops):
+    assert slopes(ops.vjp.bell, [-np.inf, 1e200, np.inf]) == [[0, 0, 0]]
 
 
 def test_ties_and_corners_follow_pytorch(ops):

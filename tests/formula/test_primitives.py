@@ -127,7 +127,21 @@ def cases(names, *, defined=True):
 
 
 def test_no_function_is_left_out():
-    assert {*EXACT, *ROUNDED, "ndtr", "astype", "count", "isdtype", *REDUCERS} == set(FUNCTIONS)
+    elsewhere = {"ndtr", "astype", "count", "isdtype", "stop_gradient", "with_gradient_of"}
+    assert {*EXACT, *ROUNDED, *REDUCERS, *elsewhere, "gap", "safe_scale"} == set(FUNCTIONS)
+
+
+def test_a_gap_is_a_difference_that_equal_infinities_have_too():
+    x = np.array([np.inf, -np.inf, 3, np.nan])
+    assert_same(fused("gap(x, y)", "x", "y")(x[:, None], x[:3]), [
+        [0, np.inf, np.inf], [-np.inf, 0, -np.inf], [-np.inf, np.inf, 0], [np.nan] * 3
+    ])  # fmt: skip
+
+
+def test_a_safe_scale_is_1_unless_the_squares_are_near_the_ends_of_the_range():
+    x = np.float32([3, 1e10, 2.0**70, 2.0**-70, 0, np.inf])
+    found = fused("safe_scale(x * x, x)", "x")(x)
+    assert_same(found, np.float32([1, 1, 2.0**-70, 2.0**70, 1, 1]))
 
 
 @pytest.mark.parametrize(("name", "dtype"), cases(EXACT))

@@ -150,3 +150,95 @@ def test_a_python_integer_takes_an_own_dtype_that_holds_it(ops):
 
 def test_an_output_is_converted_to_its_own_dtype(ops):
     assert_same(ops.narrow([1.3, 1e9, np.nan]), np.int8([2, 127, 0]))
+
+
+@pytest.fixture(scope="module")
+def indexed(generate):
+    return generate("""
+        defaults: {inputs: [x], signature: (n)->(n), dtypes: [integer]}
+        ops:
+          - name: centroid
+            signature: (h,w)->()
+            formula: sum(i * x[i, j]) / sum(x[i, j])
+          - {name: moved, formula: "out[i] = i + x[i]"}
+          - {name: stretched, formula: "out[i] = x[i] * n"}
+          - {name: centred, formula: "out[i] = (i - n // 2) * sum(x[j])"}
+          - {name: hashed, dtypes: [uint64], formula: "out[i] = (x[i] + i) % (n - 1)"}
+          - name: weighted
+            signature: null
+            formula: |
+              out = 0
+              for k in range(4):
+                  out += k * x
+          - name: repeated
+            signature: null
+            formula: |
+              out = 0
+              for _ in range(20):
+                  out += x
+          - name: between
+            inputs: {x: , start: {dtype: integer}, stop: {dtype: integer}}
+            signature: (n),(),()->()
+            formula: |
+              out = 0
+              for t in range(stop - start):
+                  out += x[start + t]
+          - name: tone
+            attrs: {f: float}
+            dtypes: [floating]
+            formula: out[i] = x[i] * sin(2 * pi * f * i / 48000)
+          - name: timed
+            inputs: {x: , ticks: {dtype: int32}}
+            signature: null
+            dtypes: [floating]
+            formula: x * sin(0.1 * ticks)
+    """)
+
+
+def test_an_index_is_an_int64_beside_a_narrower_integer(indexed):
+    assert indexed.centroid(np.full((480, 640), 200, "uint8")) == 239.5
+    assert_same(indexed.moved(np.full(300, -3, "int8")), np.arange(300) - 3)
+
+
+def test_so_are_a_size_and_a_loops_counter(indexed):
+    assert_same(indexed.stretched(np.full(300, 2, "uint8")), np.full(300, 600))
+    assert_same(indexed.weighted(np.int8([100])), [600])
+
+
+def test_a_loop_that_starts_from_a_literal_keeps_the_arrays_dtype(indexed):
+    assert_same(indexed.repeated(np.int8([3])), np.int8([60]))
+
+
+def test_an_index_beside_a_uint64_keeps_its_sign_and_a_hash_its_bits(indexed):
+    assert_same(indexed.centred(np.ones(4, "uint8")), [-8, -4, 0, 4])
+    keys = [2**64 - 9] * 8
+    assert indexed.hashed(np.uint64(keys)).tolist() == [(keys[i] + i) % 7 for i in range(8)]
+
+
+@pytest.mark.parametrize(
+    ("formula", "result"),
+    [
+        ("x + where(x > 0, 300, 0)", [301, 0]),
+        ("x * (x > 0) * 1 + (x > 0) * 255", [256, 0]),
+        ("x if x > 0 else (255 if x < 9 else 7)", np.uint8([1, 255])),
+        ("x if x > 0 else (300 if x < 9 else 7)", [1, 300]),
+    ],
+)
+def test_a_choice_of_literals_does_not_wrap(formula, result):
+    assert_same(fused(formula, "x")(np.uint8([1, 0])), result)
+
+
+@pytest.mark.parametrize(("start", "stop"), [("uint8", "uint8"), ("uint64", "int8")])
+def test_a_loops_count_is_computed_in_int64(indexed, start, stop):
+    found = indexed.between(np.arange(5), np.array([1, 3], start), np.array([4, 2], stop))
+    assert_same(found, [6, 0])
+
+
+def test_arithmetic_on_indices_is_float64_until_it_meets_an_array(indexed):
+    count = 60 * 48000
+    found = indexed.tone(np.ones(count, "float32"), 10000.3)
+    assert found.dtype == "float32"
+    expected = np.sin(2 * np.pi * 10000.3 * np.arange(count) / 48000)
+    assert abs(found - expected).max() < 1e-7
+    ticks = np.int32([2**31 - 1])
+    assert_same(indexed.timed(np.float32([1]), ticks), np.sin(0.1 * ticks).astype("float32"))

@@ -40,7 +40,8 @@ def softmax(
     *,
     out: _t.Array | None = None,
 ) -> _t.Array:
-    """`exp(x)`, scaled to add up to 1 along an axis.
+    """`exp(x)`, scaled to add up to 1 along an axis. A row of nothing but -inf gives
+    NaN.
 
     Args:
         axis: An axis, or several.

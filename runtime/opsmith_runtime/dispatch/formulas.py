@@ -13,12 +13,13 @@ from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.inference import Checked
 from opsmith_runtime.dispatch.params import late_attrs
 from opsmith_runtime.dispatch.tasks import Launch, Task
-from opsmith_runtime.formula import plain
+from opsmith_runtime.formula import plain, second_routes
 from opsmith_runtime.formula.complex_parts import in_parts
 from opsmith_runtime.formula.graph import LOOP, Program
 from opsmith_runtime.formula.layouts import Layout
 from opsmith_runtime.formula.lowering import is_complex, lower
 from opsmith_runtime.meta import Meta
+from opsmith_runtime.quiet import in_range
 from opsmith_runtime.schema import Schema
 from opsmith_runtime.strides import dense_strides
 
@@ -246,7 +247,7 @@ def _plain(task: Task, gather: Function, call: Checked) -> Plan:
     # What NumPy lacks is an op of its own, which comes back here through the dispatcher.
     from opsmith_runtime.dispatch.fused import shared
 
-    program, extents = lower(task.program, "xp"), task.extents
+    program, extents = task.program, task.extents
     shapes = [layout.shape for layout in task.inputs]
     own = [given.shape_of(value) for value in call.inputs if value is not None]
     own += shapes[len(own) :]
@@ -262,4 +263,20 @@ def _plain(task: Task, gather: Function, call: Checked) -> Plan:
         None if gather is destinations.only else gather,
     )
     job = None if program.subscripts else Elementwise(task.program, extents.leading, ())
-    return Plan(plain.function(program, setting), partial(task.params, program), job, True)
+    usual = program if is_complex(program) else second_routes.usual(program)
+    if usual == program:
+        program = lower(program, "xp")
+        return Plan(plain.function(program, setting), partial(task.params, program), job, True)
+
+    # NumPy tells at no cost when a value goes out of range. Then the kernel runs after all.
+    usual = lower(usual, "xp")
+    first = plain.function(usual, setting._replace(context=in_range))
+    second = cache(partial(allocating, task, gather))
+
+    def run(params: Any, *operands: Any) -> Any:
+        try:
+            return first(params[0], *operands)
+        except FloatingPointError:
+            return second().run(second().pack(params[1]), *operands)
+
+    return Plan(run, lambda attrs: (task.params(usual, attrs), attrs), job, True)

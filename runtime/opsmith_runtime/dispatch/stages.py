@@ -16,6 +16,7 @@ from opsmith_runtime.formula import nests, staging
 from opsmith_runtime.formula.graph import Index, Subscripts
 from opsmith_runtime.formula.layouts import Layout
 from opsmith_runtime.formula.nests import Nest
+from opsmith_runtime.formula.second_routes import unswitched
 from opsmith_runtime.formula.stages import Access, Question, Sorting, Stage
 from opsmith_runtime.schema import MAX_OPERANDS
 from opsmith_runtime.strides import (
@@ -76,7 +77,7 @@ class Staged:
 
     def launch(self) -> Launch:
         backend, given = self._backend, len(self._layouts)
-        schedule = staging.schedule(self._task.program, self._answer)
+        schedule = staging.schedule(unswitched(self._task.program), self._answer)
         for grouping, arrays in (s for s in schedule.stages if isinstance(s, Sorting)):
             keys, bins = (math.prod(self._extents.shape(each)) for each in grouping[1:])
             for made, size in zip(arrays[1:], (keys, bins + 1), strict=True):

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from opsmith_runtime.formula import c_source, loops
 from opsmith_runtime.formula.c_source import Dialect
-from opsmith_runtime.formula.graph import AT, Index, Node, Program, Subscripts, needs, walk
+from opsmith_runtime.formula.graph import AT, Index, Node, Program, Subscripts, walk
 from opsmith_runtime.formula.lowering import step_program
 from opsmith_runtime.formula.primitives import REDUCTIONS
+from opsmith_runtime.formula.second_routes import eager_needs, guard_of
 
 # A sum of float32 is first taken in that dtype, in blocks of this many terms.
 _BLOCK = 16
@@ -77,12 +78,14 @@ class _Writer:
 
     def lines(self, roots: Iterable[Node], declared: set[Node]) -> list[str]:
         lines = []
-        for node in walk(roots, lambda node: () if node in declared else needs(node)):
+        for node in walk(roots, lambda node: () if node in declared else eager_needs(node)):
             if node in declared:
                 continue
             declared.add(node)
             if node.op == "loop":
                 lines += self._loop(node, declared)
+            elif node.op == "_second_route":
+                lines += self._second_route(node, declared)
             elif node.reduces:
                 lines += self._reduction(node, declared)
             else:
@@ -107,6 +110,12 @@ class _Writer:
         ]
         read = f"LOAD({self._dialect.stored(node.dtype)}, {_address(number, subscripts, computed)})"
         return {node: f"{' && '.join(tests)} ? {read} : 0" if tests else read}
+
+    def _second_route(self, node: Node, declared: set[Node]) -> list[str]:
+        is_rare, rare, usual = (self.names[arg] for arg in node.args)
+        body = [*self.lines(node.args[1:2], set(declared)), f"{self.names[node]} = {rare};"]
+        declaration = f"{self._types[node.dtype]} {self.names[node]} = {usual};"
+        return [declaration, f"if ({is_rare}) {{", *_indented(body), "}"]
 
     def _loop(self, node: Node, declared: set[Node]) -> list[str]:
         parts, names, at = loops.parts_of(node), self.names, f"i{node.value.index[1]}"
@@ -161,4 +170,6 @@ class _Writer:
                     start, stop = (f"{stop} * ({number} + {end}) / {count}" for end in (0, 1))
             head = f"for ({types['int64']} {at} = {start}; {at} < {stop}; {at} += {step}) {{"
             body = [head, *_indented(body), "}"]
+        if guard := guard_of(node):
+            before += [f"if ({self.names[guard]})"]
         return [*before, *(body if node.bound else ["{", *_indented(body), "}"]), *after]

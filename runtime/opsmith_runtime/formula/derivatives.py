@@ -74,7 +74,10 @@ def _propagate(
     nodes = walk(roots, before)
     cancelled = cancelled_shifts(walk(roots), roots) if sums else set()
     active: set[Node] = set()
+    after_reductions: set[Node] = set()
     for node in nodes:
+        if node.reduces or not after_reductions.isdisjoint(node.args):
+            after_reductions.add(node)
         if KIND[node.dtype] != "f" or node in cancelled:
             continue
         if (
@@ -113,6 +116,8 @@ def _propagate(
         elif node.reduces and not sums:
             raise Underivable("it reduces a value that changes from round to round")
         else:
+            # A guard would be tested for each term of a reduction.
+            flow = flow if node in after_reductions else _unless_flat(algebra, node, flow)
             onward = list(_passed_on(algebra, node, flow, active))
         space = node.indices.union(node.bound)
         for arg, each in onward:
@@ -159,6 +164,15 @@ def _loop_slopes(
 
     firsts = [constant(float(parts.firsts[slot] is source), slot) for slot, source in pairs]
     return dict(zip(pairs, loops.extended(algebra.graph, loop, firsts, step), strict=True))
+
+
+def _unless_flat(algebra: Algebra, node: Node, flow: _Flow) -> _Flow:
+    flat = PRIMITIVES[node.op].flat if node.op in PRIMITIVES else None
+    if flat is None:
+        return flow
+    slopes = expand(algebra, f"not {flat}", {"x": Term.of(node.args[0])})
+    guard = slopes if flow.guard is None else algebra.apply("bitwise_and", flow.guard, slopes)
+    return _Flow(flow.value, guard)
 
 
 def _passed_on(

@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any
 
 from opsmith_runtime import dtypes
+from opsmith_runtime.formula import composites
 from opsmith_runtime.formula import subscripts as computed
 from opsmith_runtime.formula.frames import (
     Axes,
@@ -189,6 +190,12 @@ class Evaluator(ABC):
             raise TermError(f"{name} has nothing to reduce: {how}{self.ranges.hint(call)}")
         if self.frame.over is not None and self.frame.checked and not varies(operand):
             raise TermError(f"{name} has nothing to reduce: its argument is the same throughout")
+        if name == "logsumexp":
+            return composites.logsumexp(self.algebra, operand, over)
+        if name in ("safe_sum", "safe_mean"):
+            return composites.safe_total(self.algebra, name.removeprefix("safe_"), operand, over)
+        if name == "prod" and dtypes.KIND[operand.dtype] == "f" and not self.frame.is_definition:
+            return composites.prod(self.algebra, operand, over)
         initial = [self.term(keyword.value) for keyword in call.keywords]
         needs_elements = name in ("max", "min") and not initial
         result = self.algebra.reduce(name, operand, Over(over, needs_elements))
@@ -215,6 +222,10 @@ class Evaluator(ABC):
                 message = f'`{ast.unparse(args[1])}` is not a dtype or a group, such as "floating"'
                 raise FormulaError(message, args[1], str(word), words)
             return self.algebra.number(self.term(args[0]).dtype in dtypes.expand([str(word)]))
+        if name == "safe_scale":
+            return composites.safe_scale(self.algebra, *map(self.term, args))
+        if name == "_bias":
+            return self.algebra.number(1023 if self.term(args[0]).dtype == "float64" else 127)
         if name == "_width":
             return self.algebra.number(8 * dtypes.itemsize(self.term(args[0]).dtype))
         return self.algebra.apply(name, *map(self.term, args))

@@ -54,9 +54,10 @@ class Frame(NamedTuple):
     reduce: str | tuple[int, ...] | None = None
     sizes: Mapping[str, str] = {}
     callees: Mapping[str, Callee] = {}
-    # Off for the language's own definitions, which may reduce what does not vary.
+    # Off for gradients and the language's own definitions, which may reduce what does not vary.
     checked: bool = True
     boundary: str = "raise"
+    is_definition: bool = False
 
 
 def term_of(value: Term | Indexed) -> Term:

@@ -60,7 +60,9 @@ def single(op: str, dtype: str, operands: tuple[str, ...], target: TargetName) -
 
 def step_program(reduction: str, dtype: str, target: TargetName) -> Program:
     """The program that takes a reduction's value so far and one more, and gives the next."""
-    return single(REDUCTIONS[reduction].step, dtype, (dtype, dtype), target)
+    is_flushed = reduction == "prod" and KIND[dtype] == "f"
+    step = "_flushed_product" if is_flushed else REDUCTIONS[reduction].step
+    return single(step, dtype, (dtype, dtype), target)
 
 
 @lru_cache(maxsize=4096)

@@ -18,7 +18,8 @@ target has no spelling, it computes the `definition`. Names that start with `_` 
 
 `slopes` has the gradient of each operand, given the result `out` and its gradient `d`; with none,
 the function is piecewise constant. Where one reads `where(condition, ..., 0)`, the 0 is final: no
-infinite slope further in can turn it into NaN. Ties and corners follow PyTorch.
+infinite slope further in can turn it into NaN. So it is where a function is `flat`, as far out as
+its slope has underflowed. Ties and corners follow PyTorch.
 """
 
 from collections.abc import Mapping
@@ -43,9 +44,10 @@ class Primitive(NamedTuple):
     # For a function that cannot be computed in float32 and then rounded.
     on_halves: str | None = None
     slopes: tuple[str | None, ...] = ()
+    flat: str | None = None
 
-    def sloping(self, *slopes: str | None) -> "Primitive":
-        return self._replace(slopes=slopes)
+    def sloping(self, *slopes: str | None, flat: str | None = None) -> "Primitive":
+        return self._replace(slopes=slopes, flat=flat)
 
     def spelling(self, target: TargetName | Literal["definition"], kind: str) -> str | None:
         spelling: Spelling = getattr(self, target)
@@ -121,8 +123,21 @@ _SHIFT_FITS = "(y >= 0) & (y < _width(x))"
 _SIGMOID = "where(real(x) < 0, exp(x) / (1 + exp(x)), 1 / (1 + exp(-x)))"
 
 _WINNER = "where(not ({}), where(x == y, d * 0.5, d), 0)"
-_ANGLE = "where((x != 0) | (y != 0), d * ({} / hypot(x, y)) / hypot(x, y), 0)"
-_SHARE = "d * sigmoid(where(x == y, 0, {}))"
+_ANGLE = """
+length = hypot(x, y)
+out = where((length != 0) & (length != inf), d * ({} / length) / length, 0)
+"""
+_ALONG_RADIUS = "where(out != 0, d * where(isinf({0}), sign({0}), {0} / out), 0)"
+# Further out than these, the slope of a float64 is 0.
+_FLAT_BELOW, _FLAT = "x < -750", "abs(x) > 750"
+
+# That of the nearest power of two. No scale helps 0, an infinity or NaN.
+_EXPONENT = "where((x != 0) & isfinite(x), round(log2(abs(x))), 0)"
+# In two steps, since `2 ** y` alone may not be a float.
+_LDEXP = """
+power = clip(y, 2 - 2 * _bias(x), 2 * _bias(x))
+out = x * _exp2(floor(0.5 * power)) * _exp2(ceil(0.5 * power))
+"""
 
 _TABLE = [
     _arithmetic("add", "add", "+", on_bools="x | y").sloping("d", "d"),
@@ -188,7 +203,8 @@ _TABLE = [
         {"f": "pow({x}, {y})"},
         {"i": _SIGNED_POW, "u": "_power(x, y)"},
     ).sloping(
-        "where(y != 0, d * y * x ** (y - 1), 0)", "where((x != 0) | (y < 0), d * out * log(x), 0)"
+        "where(y != 0, d * y * x ** (y - 1), 0)",
+        "where(((x != 0) | (y < 0)) & (out != 0), d * out * log(x), 0)",
     ),
     _defined("maximum", "x y", "same", "biuf", "where((x > y) | isnan(x), x, y)").sloping(
         _WINNER.format("x < y"), _WINNER.format("y < x")
@@ -204,6 +220,15 @@ _TABLE = [
     Primitive(
         "where", "c x y", "choice", "biufc", "where", "basic.where", "{c} ? {x} : {y}"
     ).sloping(None, "where(c, d, 0)", "where(not c, d, 0)"),
+    _defined("gap", "x y", "inexact", "f", "where(x == y, 0, x - y)", xp=None).sloping("d", "-d"),
+    _defined("stop_gradient", "x", "same", "biufc", "x", xp=None),
+    _defined("with_gradient_of", "x y", "same", "biufc", "x", xp=None).sloping(None, "d"),
+    # See `second_routes`.
+    _defined("_rarely", "x", "logical", "b", "x", xp=None),
+    Primitive(
+        "_second_route", "c x y", "choice", "biufc", "where", "basic.where", "{c} ? {x} : {y}"
+    ),
+    Primitive("_guarded", "c x", "choice", "biufc", None, "basic.guarded", "{x}", "x"),
     _rounding("floor", "floor"),
     _rounding("ceil", "ceil"),
     _rounding("trunc", "trunc"),
@@ -260,9 +285,9 @@ _TABLE = [
     _defined("conj", "x", "same", "biufc", "x", xp={"c": "conj"}).sloping("d"),
     _math("sqrt", "llvm").sloping("d / (2 * out)"),
     _defined("rsqrt", "x", "inexact", "fc", "1 / sqrt(x)", xp=None).sloping("-0.5 * d * out / x"),
-    _math("exp", "exponential").sloping("d * out"),
-    _math("expm1", "exponential").sloping("d * exp(x)"),
-    _math("tanh", "exponential").sloping("d * (1 - out * out)"),
+    _math("exp", "exponential").sloping("d * out", flat=_FLAT_BELOW),
+    _math("expm1", "exponential").sloping("d * exp(x)", flat=_FLAT_BELOW),
+    _math("tanh", "exponential").sloping("d * _tanh_slope(x)", flat=_FLAT),
     _math("sinh", "exponential").sloping("d * cosh(x)"),
     _math("cosh", "exponential").sloping("d * sinh(x)"),
     _math("log", "logarithm").sloping("d / x"),
@@ -274,7 +299,7 @@ _TABLE = [
     _math("tan", "trigonometric").sloping("d * (1 + out * out)"),
     _math("asin", "inverse_trigonometric", xp="arcsin").sloping("d / sqrt((1 - x) * (1 + x))"),
     _math("acos", "inverse_trigonometric", xp="arccos").sloping("-d / sqrt((1 - x) * (1 + x))"),
-    _math("atan", "inverse_trigonometric", xp="arctan").sloping("d / (1 + x * x)"),
+    _math("atan", "inverse_trigonometric", xp="arctan").sloping("d / (1 + x * x)", flat="isinf(x)"),
     _math("asinh", "inverse_hyperbolic", xp="arcsinh").sloping("d / hypot(x, 1)"),
     _math("acosh", "inverse_hyperbolic", xp="arccosh").sloping("d / (sqrt(x - 1) * sqrt(x + 1))"),
     _math("atanh", "inverse_hyperbolic", xp="arctanh").sloping("d / ((1 - x) * (1 + x))"),
@@ -282,16 +307,16 @@ _TABLE = [
         _ANGLE.format("y"), _ANGLE.format("-x")
     ),
     _math("hypot", "hypotenuse", "x y", "f").sloping(
-        "where(out != 0, d * (x / out), 0)", "where(out != 0, d * (y / out), 0)"
+        _ALONG_RADIUS.format("x"), _ALONG_RADIUS.format("y")
     ),
     _math("nextafter", "libm", "x y", "f")._replace(on_halves=_HALF_NEXTAFTER).sloping("d", None),
     _math("copysign", "llvm", "x y", "f").sloping("d * sign(x) * copysign(1, y)", None),
     _math("erf", "error_function", kinds="f")
     ._replace(xp=None)
-    .sloping("d * (2 / sqrt(pi)) * exp(-x * x)"),
+    .sloping("d * (2 / sqrt(pi)) * exp(-x * x)", flat=_FLAT),
     _math("erfc", "error_function", kinds="f")
     ._replace(xp=None)
-    .sloping("d * (-2 / sqrt(pi)) * exp(-x * x)"),
+    .sloping("d * (-2 / sqrt(pi)) * exp(-x * x)", flat=_FLAT),
     Primitive(
         "sigmoid",
         "x",
@@ -300,7 +325,7 @@ _TABLE = [
         vector="exponential.sigmoid",
         c={"f": "({x} < 0 ? exp(-fabs({x})) : 1) / (1 + exp(-fabs({x})))"},
         definition=_SIGMOID,
-    ).sloping("d * out * (1 - out)"),
+    ).sloping("d * _sigmoid_slope(x)", flat=_FLAT),
     Primitive(
         "ndtr",
         "x",
@@ -308,7 +333,7 @@ _TABLE = [
         "f",
         vector="error_function.ndtr",
         definition="0.5 * erfc(x * -sqrt(0.5))",
-    ).sloping("d * rsqrt(2 * pi) * exp(-0.5 * x * x)"),
+    ).sloping("d * rsqrt(2 * pi) * exp(-0.5 * x * x)", flat=_FLAT),
     Primitive(
         "softplus",
         "x",
@@ -316,14 +341,44 @@ _TABLE = [
         "f",
         vector="logarithm.softplus",
         definition="maximum(x, 0) + log1p(exp(-abs(x)))",
-    ).sloping("d * sigmoid(x)"),
+    ).sloping("d * sigmoid(x)", flat=_FLAT_BELOW),
     _defined(
         "logaddexp",
         "x y",
         "inexact",
         "f",
         "where(x == y, x + log(2), maximum(x, y) + softplus(-abs(x - y)))",
-    ).sloping(_SHARE.format("x - y"), _SHARE.format("y - x")),
+    ).sloping("d * sigmoid(gap(x, y))", "d * sigmoid(gap(y, x))"),
+    # From the result, as `out * (1 - out)`, these would cancel.
+    Primitive(
+        "_sigmoid_slope",
+        "x",
+        "same",
+        "f",
+        vector="exponential.sigmoid_slope",
+        definition="exp(-abs(x)) / (1 + exp(-abs(x))) ** 2",
+    ),
+    Primitive(
+        "_tanh_slope",
+        "x",
+        "same",
+        "f",
+        vector="exponential.tanh_slope",
+        definition="4 * _sigmoid_slope(2 * x)",
+    ),
+    # For a whole number, where the result is a normal float.
+    Primitive("_exp2", "x", "same", "f", "exp2", "basic.exp2", "ldexp({x} * 0 + 1, (int){x})"),
+    _defined("_exponent", "x", "same", "f", _EXPONENT, xp=None),
+    _defined("_ldexp", "x y", "same", "f", _LDEXP, xp=None),
+    # A product that is 0 once it is subnormal, so that it cannot come back with its digits lost.
+    _defined(
+        "_flushed_product",
+        "x y",
+        "same",
+        "f",
+        "where(abs(x * y) < 2.0 ** (1 - _bias(x)), 0, x * y)",
+        xp=None,
+    ),
     # A subscript `x` in a dimension of size `y`.
     _defined("_clamp", "x y", "same", "i", "maximum(minimum(x, y - 1), 0)", xp=None),
     _defined("_wrap", "x y", "same", "i", "x % y", xp=None),
@@ -366,11 +421,31 @@ _EXTREME = """
 hit = (x == out) | isnan(x)
 out = where(hit, d / sum(astype(hit, dtype)), 0)
 """
-# The product of the others, without dividing by a zero.
-_OTHERS = """
-zeros = sum(astype(x == 0, dtype))
-rest = prod(astype(where(x == 0, 1, x), "float64"))
-out = d * where(zeros == 0, rest / x, where((zeros == 1) & (x == 0), rest, 0))
+# The product of the float64 `terms` as `fraction * 2 ** exponent`, for when `quick` has lost it.
+SPLIT_PRODUCT = """
+is_lost = _rarely(not 0 < abs(quick) < inf)
+powers = _exponent(terms)
+logs = sum(log2(abs(_ldexp(terms, -powers))))
+whole = where(isfinite(logs), floor(logs), 0)
+exponent = sum(powers) + whole
+fraction = exp(log(2) * (logs - whole)) * where(sum(signbit(terms)) & 1, -1, 1)
+"""
+# The product of the others, without dividing by a zero or an infinity. It may be in range where the
+# product of all is not, so most of that one's exponent is applied after the division.
+_OTHERS = f"""
+terms = astype(where(x == 0, 1, where(isinf(x), sign(x), x)), "float64")
+quick = prod(terms)
+{SPLIT_PRODUCT}
+early = clip(exponent, -60, 60)
+late = where(is_lost, clip(exponent - early, -2044, 2046), 0)
+others = where(is_lost, fraction * _exp2(early), quick) / terms
+others = others * _exp2(floor(0.5 * late)) * _exp2(ceil(0.5 * late))
+zeros = sum(x == 0)
+infinities = sum(isinf(x))
+has_zero = where(x == 0, zeros > 1, zeros > 0)
+has_infinity = where(isinf(x), infinities > 1, infinities > 0)
+infinite = where(isnan(others) | has_zero, nan, copysign(inf, others))
+out = d * where(has_infinity, infinite, where(has_zero, 0, others))
 """
 
 REDUCTIONS = {

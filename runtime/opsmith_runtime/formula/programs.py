@@ -12,6 +12,7 @@ from opsmith_runtime.formula import derivatives
 from opsmith_runtime.formula.expressions import varies
 from opsmith_runtime.formula.frames import Binding, Frame, Indexed, Numbers, term_of
 from opsmith_runtime.formula.graph import Graph, Item, Program, Subscripts, distinct_indices, walk
+from opsmith_runtime.formula.rewriting import rewritten
 from opsmith_runtime.formula.scatters import Scatters, summed
 from opsmith_runtime.formula.syntax import FormulaError, parse, walked
 from opsmith_runtime.formula.terms import Algebra, Term, TermError, register
@@ -29,7 +30,24 @@ class _Forward(NamedTuple):
 
 def specialise(formula: Formula, variant: Variant) -> Program:
     """Raises FormulaError if the formula does not type-check for these dtypes."""
-    return _forward(formula, variant).program
+    return _values_only(_forward(formula, variant).program)
+
+
+@lru_cache(maxsize=4096)
+def _values_only(program: Program) -> Program:
+    """Without what only says where gradients flow."""
+    markers = ("stop_gradient", "with_gradient_of")
+    keys = [grouping.key for grouping in program.groupings]
+    if not any(node.op in markers for node in walk([*program.outputs, *keys])):
+        return program
+    made = rewritten(
+        program.graph, [*program.outputs, *keys], lambda n: n.args[0] if n.op in markers else n
+    )
+    return program._replace(
+        outputs=tuple(made[node] for node in program.outputs),
+        groupings=tuple(each._replace(key=made[each.key]) for each in program.groupings),
+        trusted=tuple(made[node] for node in program.trusted),
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -169,7 +187,9 @@ def differentiate(
     # The call itself has checked the subscripts of what is derived from it.
     trusted = tuple(node for slot, node in zip(wanted, outputs, strict=True) if slot in derived)
     groupings = tuple(scatters.groupings)
-    return Program(algebra.graph, tuple(inputs), outputs, subscripts_of, groupings, trusted)
+    return _values_only(
+        Program(algebra.graph, tuple(inputs), outputs, subscripts_of, groupings, trusted)
+    )
 
 
 def _written(

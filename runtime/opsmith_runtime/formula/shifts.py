@@ -50,10 +50,12 @@ def _response(node: Node, known: Mapping[Node, _Response | None], shift: Node) -
     if node.op == "where":
         return _chosen(node.args[1:], responses[1:])
     a, b = responses[0], responses[-1]
+    if node.op == "with_gradient_of":
+        return None if b is None or b.scales else b
     if a is None or b is None:
         return None
-    sign = -1 if node.op in ("subtract", "divide") else 1
-    if node.op in ("add", "subtract"):
+    sign = -1 if node.op in ("subtract", "gap", "divide") else 1
+    if node.op in ("add", "subtract", "gap"):
         if a.scales or b.scales:
             return a if a == b else None
         return _Response(adds=a.adds + sign * b.adds)

@@ -27,6 +27,7 @@ from opsmith_runtime.formula.graph import (
     walk,
 )
 from opsmith_runtime.formula.primitives import is_costly
+from opsmith_runtime.formula.second_routes import eager_args
 from opsmith_runtime.formula.stages import ALONG, Access, Kind, Policy, Question, Sorting, Stage
 from opsmith_runtime.schema import MAX_OPERANDS
 
@@ -256,14 +257,18 @@ class Schedule:
             if place in seen:
                 continue
             seen.add(place)
-            if node.reduces or node.op == "after":
+            if node.op == "_second_route":
+                is_worth = node.indices < around
+            elif node.reduces or node.op == "after":
                 is_worth = node.indices < around or not self._needs_nest(node)
             else:
                 is_worth = self._is_repeated(node, around)
             if is_worth and self._can_store(node):
                 found[node] = None
             else:
-                pending += [(arg, around.union(node.bound)) for arg in self._args(node)]
+                pending += [
+                    (arg, around.union(node.bound)) for arg in map(self._current, eager_args(node))
+                ]
         return list(found)
 
     def _is_repeated(self, node: Node, around: frozenset[Index]) -> bool:

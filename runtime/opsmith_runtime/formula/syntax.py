@@ -36,13 +36,14 @@ OPERATORS: dict[type[ast.AST], str] = {
     ast.NotEq: "not_equal",
 }
 
-REDUCERS = (*REDUCTIONS, "mean")
+REDUCERS = (*REDUCTIONS, "mean", "logsumexp", "safe_sum", "safe_mean")
 
 # The number of arguments of each function that a spec can call.
 FUNCTIONS = {
     "astype": 2,
     "count": 0,
     "isdtype": 2,
+    "safe_scale": 2,
     **dict.fromkeys(REDUCERS, 1),
     **{name: len(p.params.split()) for name, p in PRIMITIVES.items() if not name.startswith("_")},
 }

@@ -20,8 +20,8 @@ _HALF_LIMITS = {
     "bfloat16": {"eps": 2.0**-7, "tiny": 2.0**-133, "huge": (2 - 2.0**-7) * 2.0**127},
 }
 
-# From the text of a definition and the values of its names to its result.
-Expand: TypeAlias = Callable[["Algebra", str, dict[str, Any]], "Term"]
+# From the text of a definition, the values of its names and what it reduces, to its result.
+Expand: TypeAlias = Callable[["Algebra", str, dict[str, Any], Over | None], "Term"]
 
 
 class TermError(Exception):
@@ -79,7 +79,11 @@ class Algebra:
         """A primitive by one of its definitions."""
         assert source is not None, f"{primitive.name} lacks a spelling"
         scope = dict(zip(primitive.params.split(), terms, strict=True))
-        return self._expand(self, source, scope | more)
+        return self.expanded(source, scope | more)
+
+    def expanded(self, source: str, scope: dict[str, Any], over: Over | None = None) -> Term:
+        """The result of one of the language's own definitions."""
+        return self._expand(self, source, scope, over)
 
     def number(self, value: complex) -> Term:
         node = self.graph.node("const", HOST, value=value)

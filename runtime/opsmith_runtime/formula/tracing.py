@@ -65,7 +65,7 @@ def expand(
     algebra: Algebra, source: str, scope: Mapping[str, Binding], over: Over | None = None
 ) -> Term:
     """The result of one of the language's own definitions."""
-    frame = Frame(over=None if over is None else over.indices, checked=False)
+    frame = Frame(over=None if over is None else over.indices, checked=False, is_definition=True)
     (term,) = trace(algebra, source, scope, {"out": ()}, frame)
     assert isinstance(term, Term)
     return term

@@ -4,6 +4,6 @@ from opsmith_runtime.schema import Formula
 
 _kernel = Formula("""
 top = max(logits[j])
-loss = log(sum(exp(logits[j] - top))) + (top - logits[labels])
-out = 0 if labels == ignore_index else loss
+loss = logsumexp(gap(logits[j], top)) - gap(logits[labels], top)
+out = 0 if labels == ignore_index else loss + (0 if top > -inf else nan)
 """)

@@ -3,10 +3,12 @@
 from opsmith_runtime.schema import Formula
 
 _kernel = Formula("""
-deviation[i] = x[i] - mean(x[j])
+rough = mean((x[i] - mean(x[j])) ** 2)
+scale = safe_scale(rough + eps, max(abs(x[j]), initial=sqrt(eps)))
+deviation[i] = x[i] * scale - mean(x[j] * scale)
 error = mean(deviation[j])
-spread = mean(deviation[j] * deviation[j]) - error * error
-out[i] = (deviation[i] - error) * rsqrt(where(spread < 0, 0, spread) + eps)
+spread = mean(deviation[j] ** 2) - error * error
+out[i] = (deviation[i] - error) * rsqrt(eps if spread <= 0 else spread + eps * scale * scale)
 if weight is not None:
     out[i] *= weight[i]
 if bias is not None:

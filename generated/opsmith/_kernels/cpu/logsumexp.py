@@ -3,7 +3,5 @@
 from opsmith_runtime.schema import Formula
 
 _kernel = Formula("""
-top = max(x, initial=-inf)
-shift = where(isfinite(top), top, 0)
-out = shift + log(sum(exp(x - shift)))
+logsumexp(x)
 """)

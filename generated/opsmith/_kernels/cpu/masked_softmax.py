@@ -3,6 +3,7 @@
 from opsmith_runtime.schema import Formula
 
 _kernel = Formula("""
-e = where(mask, exp(x - max(where(mask, x, -inf))), 0)
-out = where(mask, e * (1 / sum(e)), 0)
+top = max(where(mask, x, -inf))
+e = where(mask, exp(gap(x, top)), 0)
+out = where(mask, e * ((1 if top > -inf else nan) / sum(e)), 0)
 """)

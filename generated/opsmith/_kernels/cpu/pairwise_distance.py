@@ -4,5 +4,8 @@ from opsmith_runtime.schema import Formula
 
 _kernel = Formula("""
 square[i, j] = sum((a[i, k] - b[j, k]) ** 2)
-out[i, j] = where(square[i, j] == 0, 0, sqrt(square[i, j]))
+scale[i, j] = safe_scale(square[i, j], max(abs(a[i, k] - b[j, k]), initial=0))
+length[i, j] = sqrt(sum(((a[i, k] - b[j, k]) * scale[i, j]) ** 2)) / scale[i, j]
+slope[i, j] = stop_gradient(0 if length[i, j] == 0 else 0.5 / length[i, j])
+out[i, j] = with_gradient_of(length[i, j], slope[i, j] * square[i, j])
 """)

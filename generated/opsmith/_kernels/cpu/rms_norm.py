@@ -3,7 +3,9 @@
 from opsmith_runtime.schema import Formula
 
 _kernel = Formula("""
-out[i] = x[i] * rsqrt(mean(x[j] * x[j]) + eps)
+scale = safe_scale(mean(x[j] ** 2) + eps, max(abs(x[j]), initial=sqrt(eps)))
+y[i] = x[i] * scale
+out[i] = y[i] * rsqrt(mean(y[j] ** 2) + eps * scale * scale)
 if weight is not None:
     out[i] *= weight[i]
 """)

@@ -3,6 +3,6 @@
 from opsmith_runtime.schema import Formula
 
 _kernel = Formula("""
-e = exp(x - max(x))
-out = e * (1 / sum(e))
+e = exp(gap(x, max(x)))
+out = e * ((1 if max(x) > -inf else nan) / sum(e))
 """)

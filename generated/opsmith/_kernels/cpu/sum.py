@@ -3,5 +3,5 @@
 from opsmith_runtime.schema import Formula
 
 _kernel = Formula("""
-sum(x) if dtype is None else astype(sum(astype(x, dtype)), dtype)
+safe_sum(x) if dtype is None else astype(safe_sum(astype(x, dtype)), dtype)
 """)

@@ -3,7 +3,11 @@
 from opsmith_runtime.schema import Formula
 
 _kernel = Formula("""
-xx = sum(x * x)
-yy = sum(y * y)
-out = sum(x * y) / where(xx < eps * eps, eps, sqrt(xx)) / where(yy < eps * eps, eps, sqrt(yy))
+a = safe_scale(sum(x * x) + eps * eps, max(abs(x), initial=eps))
+b = safe_scale(sum(y * y) + eps * eps, max(abs(y), initial=eps))
+xx = maximum(sum((x * a) ** 2), (eps * a) ** 2)
+yy = maximum(sum((y * b) ** 2), (eps * b) ** 2)
+lengths = sqrt(xx) * sqrt(yy)
+xy = sum((x * a) * (y * b))
+out = with_gradient_of(clip(xy / (xx if xx == yy else lengths), -1, 1), xy / lengths)
 """)

@@ -3,8 +3,9 @@
 from opsmith_runtime.schema import Formula
 
 _kernel = Formula("""
+limited = -1e4 if x < -1e4 else x
 if approximate == "tanh":
-    out = x * sigmoid(x * (sqrt(8 / pi) + 0.044715 * sqrt(8 / pi) * (x * x)))
+    out = limited * sigmoid(x * (sqrt(8 / pi) + 0.044715 * sqrt(8 / pi) * (x * x)))
 else:
-    out = x * ndtr(x)
+    out = limited * ndtr(x)
 """)

@@ -3,6 +3,6 @@
 from opsmith_runtime.schema import Formula
 
 _kernel = Formula("""
-shifted = x - max(x)
-out = shifted - log(sum(exp(shifted)))
+shifted = gap(x, max(x))
+out = shifted - (logsumexp(shifted) + (0 if max(x) > -inf else nan))
 """)

@@ -3,5 +3,5 @@
 from opsmith_runtime.schema import Formula
 
 _kernel = Formula("""
-mean(x)
+safe_mean(x)
 """)

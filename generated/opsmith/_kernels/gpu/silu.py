@@ -3,5 +3,5 @@
 from opsmith_runtime.schema import Formula
 
 _kernel = Formula("""
-x * sigmoid(x)
+(-1e4 if x < -1e4 else x) * sigmoid(x)
 """)

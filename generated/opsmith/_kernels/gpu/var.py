@@ -3,9 +3,10 @@
 from opsmith_runtime.schema import Formula
 
 _kernel = Formula("""
-deviation = x - mean(x)
-spread = mean(deviation * deviation)
-bias = mean(deviation) ** 2
-spread = where(spread == inf, spread, where(spread < bias, 0, spread - bias))
-out = spread * where(count() > correction, count() / (count() - correction), nan)
+rough = mean((x - mean(x)) ** 2)
+scale = safe_scale(rough + (1e-8 * mean(x)) ** 2, max(abs(x), initial=0))
+deviation = x * scale - mean(x * scale)
+spread = maximum(mean(deviation**2) - mean(deviation) ** 2, 0)
+factor = count() / (count() - correction) if count() > correction else nan
+out = with_gradient_of(spread * factor / scale / scale, rough * factor)
 """)

@@ -1,18 +1,19 @@
 """A program's nodes as vector instructions."""
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from importlib import import_module
 
 from opsmith_runtime.backends.cpu.llvm.functions import Function
 from opsmith_runtime.backends.cpu.llvm.target import target
-from opsmith_runtime.backends.cpu.llvm.values import Value, intrinsic, libm
+from opsmith_runtime.backends.cpu.llvm.values import Value, intrinsic, libm, where
 from opsmith_runtime.backends.cpu.vector import exponential, halves
 from opsmith_runtime.dtypes import HALVES, itemsize
-from opsmith_runtime.formula.graph import Node
+from opsmith_runtime.formula.graph import Node, walk
 from opsmith_runtime.formula.lowering import operand_kind
 from opsmith_runtime.formula.primitives import PRIMITIVES
+from opsmith_runtime.formula.second_routes import eager_args
 
 # Several registers at a time keep the processor busy while one waits on a long instruction.
 _REGISTERS = 4
@@ -57,12 +58,37 @@ def evaluate(
     lanes: int,
     load: Callable[[Node], Value],
 ) -> None:
-    """Add to `values` those of some nodes, in their order. Params must be there already."""
-    for node in nodes:
-        if node.op == "input" and node not in values:
+    """Add to `values` those of some nodes, and of all that they need.
+
+    `load` gives an input, and a param or a reduction that is not there already.
+    """
+
+    def inside(node: Node) -> Sequence[Node]:
+        return () if node in values or node.reduces else eager_args(node)
+
+    def rare_value(node: Node) -> Value:
+        inner = dict(values)
+        evaluate(f, [node], inner, lanes, load)
+        return inner[node]
+
+    for node in walk(nodes, inside):
+        if node in values:
+            continue
+        if node.op in ("input", "param") or node.reduces:
             values[node] = load(node)
-        elif node not in values:
+        elif node.op == "_second_route":
+            is_rare, usual = (values[arg] for arg in eager_args(node))
+            values[node] = on_demand(is_rare, partial(rare_value, node.args[1]), usual)
+        else:
             values[node] = compute(f, node, [values[arg] for arg in node.args], lanes)
+
+
+def on_demand(is_rare: Value, rare: Callable[[], Value], usual: Value) -> Value:
+    """A choice whose first branch is computed only if some lane takes it."""
+    result = usual.f.variable(usual)
+    with usual.f.when(is_rare.any(), rarely=True):
+        result.set(where(is_rare, rare(), usual))
+    return result.get()
 
 
 def compute(f: Function, node: Node, args: list[Value], lanes: int) -> Value:
@@ -81,6 +107,8 @@ def compute(f: Function, node: Node, args: list[Value], lanes: int) -> Value:
 
 def _is_never_positive(node: Node) -> bool:
     """Whether it is a value less the greatest in its row."""
+    if node.op == "where" and node.args[1].op == "const" and node.args[1].value == 0:  # A `gap`.
+        return _is_never_positive(node.args[2])
     return node.op == "subtract" and node.args[1].op == "max" and node.args[1].args == node.args[:1]
 
 

@@ -22,8 +22,9 @@ from opsmith_runtime.backends.cpu.rows.short import interleaved
 from opsmith_runtime.backends.cpu.rows.strips import Strip
 from opsmith_runtime.backends.cpu.support.entries import params_word
 from opsmith_runtime.formula import loops
-from opsmith_runtime.formula.graph import LOOP, Index, Node, Program, needs, walk
+from opsmith_runtime.formula.graph import LOOP, Index, Node, Program, walk
 from opsmith_runtime.formula.lowering import lower, single
+from opsmith_runtime.formula.second_routes import eager_args, eager_needs, guard_of
 
 
 class Design(NamedTuple):
@@ -257,7 +258,7 @@ class _Kernel:
 
     def _hoist(self, roots: Iterable[Node], scope: _Scope) -> None:
         """Compute all that the scope already settles."""
-        nodes = walk(roots, lambda node: () if node in scope.values else needs(node))
+        nodes = walk(roots, lambda node: () if node in scope.values else eager_needs(node))
         before_strips = scope.slopes is not None and scope.shift is None
         settled = [
             node
@@ -267,7 +268,7 @@ class _Kernel:
         self._evaluate(settled, scope)
 
     def _evaluate(self, roots: Iterable[Node], scope: _Scope) -> None:
-        for node in walk(roots, lambda node: () if node in scope.values else needs(node)):
+        for node in walk(roots, lambda node: () if node in scope.values else eager_needs(node)):
             if node not in scope.values:
                 scope.values[node] = self._computed(node, scope)
 
@@ -299,6 +300,15 @@ class _Kernel:
             return self.f.const(0, node.dtype)
         if node.op in ("load", "fetch"):
             return self._read(node, scope, lanes)
+        if node.op == "_second_route":
+            is_rare, usual = (self._in_lanes(arg, scope, lanes) for arg in eager_args(node))
+            inner = scope._replace(values=dict(scope.values))
+            rare = partial(self._in_lanes, node.args[1], inner, lanes)
+            return lowering.on_demand(is_rare, rare, usual)
+        if node.reduces and (guard := guard_of(node)):
+            reduced = partial(self._reduced, node, scope._replace(values=dict(scope.values)), lanes)
+            unused = self.f.const(0, node.dtype, lanes)
+            return lowering.on_demand(self._in_lanes(guard, scope, lanes), reduced, unused)
         if node.reduces:
             return self._reduced(node, scope, lanes)
         if node.op == "loop":
@@ -348,6 +358,14 @@ class _Kernel:
 
     # Loops inside
 
+    def _poll(self) -> None:
+        """One element can take any time, so its loops look out for Ctrl-C now and then."""
+        f = self.f
+        self.rounds.set(self.rounds.get() + 1)
+        is_due = self.rounds.get() & 0xFFF == 0
+        with f.when(is_due, rarely=True), f.when(f.call("stopped", "int64", self.context) != 0):
+            f.returns()
+
     def _loop(self, node: Node, scope: _Scope, lanes: int) -> Value:
         """It leaves each state's last value in the scope."""
         f, parts = self.f, loops.parts_of(node)
@@ -363,10 +381,7 @@ class _Kernel:
             is_masked = parts.can_stop or not in_step
             if is_masked:
                 f.leave_if(~live.any())
-            self.rounds.set(self.rounds.get() + 1)
-            is_due = self.rounds.get() & 0xFFFF == 0  # A loop can last any time.
-            with f.when(is_due), f.when(f.call("stopped", "int64", self.context) != 0):
-                f.returns()
+            self._poll()
             inner = scope.inside(node.value.index, number)
             inner.values.update(zip(parts.states, map(Variable.get, states), strict=True))
             nexts = [self._in_lanes(each, inner, lanes) for each in parts.nexts]
@@ -390,8 +405,12 @@ class _Kernel:
             spans[cut] = start, at_most(start + length, self.extents[cut])
         *outer, last = order
         own_lanes = last in self.design.along and scope.slopes is None
-        total = _Total(accumulator, lanes, are_few)
-        in_vectors = _Total(accumulator, self.design.lanes, False) if own_lanes else None
+        total = _Total(accumulator, lanes, are_few, self._poll)
+        in_vectors = (
+            _Total(accumulator, self.design.lanes, False, self._poll) if own_lanes else None
+        )
+        if any(each.bound and each not in scope.values for each in walk([operand])):
+            self._poll()
         with ExitStack() as stack:
             for index in outer:
                 scope = scope.inside(index, stack.enter_context(f.loop(*spans[index])))
@@ -423,10 +442,13 @@ class _Kernel:
 
 
 class _Total:
-    """A reduction so far. If its terms are few, they are one block."""
+    """A reduction so far. If its terms are few, they are one block. Else it polls after each."""
 
-    def __init__(self, accumulator: Accumulator, lanes: int, are_few: bool) -> None:
+    def __init__(
+        self, accumulator: Accumulator, lanes: int, are_few: bool, poll: Callable[[], None]
+    ) -> None:
         self._accumulator, self._lanes, self._are_few = accumulator, lanes, are_few
+        self._poll = poll
         block = accumulator.new_block(lanes)
         self._f = block.f
         self._block = self._f.variable(block)
@@ -448,6 +470,7 @@ class _Total:
                 for variable, value in zip(self._state, state, strict=True):
                     variable.set(value)
                 self._block.set(self._accumulator.new_block(self._lanes))
+                self._poll()
 
     def result(self, lanes: int) -> Value:
         if self._are_few:

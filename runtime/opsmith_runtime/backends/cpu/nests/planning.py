@@ -21,6 +21,7 @@ from opsmith_runtime.backends.protocol import Function, Nested
 from opsmith_runtime.formula.graph import AT, LOOP, Index, Node, Program, needs, walk
 from opsmith_runtime.formula.layouts import Layout
 from opsmith_runtime.formula.lowering import has_loop, lower
+from opsmith_runtime.formula.second_routes import usual_nodes
 from opsmith_runtime.strides import dense_strides
 
 _FEW_TERMS = 32
@@ -29,6 +30,8 @@ _ROUNDS = 8
 # An operand that is read this many times over is worth a copy that runs along the lanes.
 _REUSE = 8
 _BEYOND_CACHE = 1 << 22
+# Work of this length lets go of the GIL, even if it is one piece.
+_LONG_NS = 1e6
 
 
 def launch(job: Nested) -> Function:
@@ -107,7 +110,7 @@ def _cost(job: Nested, along: Sequence[Index]) -> float:
         return 3 / width if is_near else 1.5 if stride is not None and abs(stride) < 64 else 4
 
     total, packable = 0.0, {}
-    for node in job.program.nodes():
+    for node in usual_nodes(job.program):
         lane = next(
             (index for index in along if index in node.indices or index in job.parallel), None
         )
@@ -188,7 +191,7 @@ def _launcher(job: Nested, along: tuple[Index, ...], is_reusing: bool) -> Functi
     ns = sum(
         (lowering.element_ns([node]) + 0.03 * (node.op in ("load", "fetch")))
         * _count(job, node.indices.difference(job.parallel))
-        for node in lowered.nodes()
+        for node in usual_nodes(lowered)
         if node.indices
     )
     ns = (ns + 0.05) * (1 if along else 8) * (design.unrolled[1] if design.unrolled else 1)
@@ -210,7 +213,7 @@ def _launcher(job: Nested, along: tuple[Index, ...], is_reusing: bool) -> Functi
     for shape, strides in job.layouts:
         words += [*(strides or (0,) * len(shape)), *shape]
     chunks = math.ceil(units / per_chunk)
-    is_long = chunks == 1 and has_loop(job.program)
+    is_long = chunks == 1 and (has_loop(job.program) or ns * _count(job, job.parallel) > _LONG_NS)
     return library.launcher(_task(job.program, design), pool.ONE_LONG if is_long else chunks, words)
 
 
@@ -261,7 +264,7 @@ def _design(job: Nested, along: tuple[Index, ...]) -> Design:
     wide = [
         n
         for lane in along
-        for n in program.nodes()
+        for n in usual_nodes(program)
         if slopes_of(program, lane).of[n] is None and n.op != "loop"
     ]
     floats = [n for n in wide if not n.reduces and n.dtype in dtypes.FLOATING]

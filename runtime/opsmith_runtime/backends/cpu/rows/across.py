@@ -5,6 +5,7 @@ and keeps each row's running values in scratch memory.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from opsmith_runtime.backends.cpu import lowering
 from opsmith_runtime.backends.cpu.llvm.functions import Module
@@ -14,7 +15,7 @@ from opsmith_runtime.backends.cpu.rows.accumulators import BLOCK, Accumulator
 from opsmith_runtime.backends.cpu.rows.nests import CACHE_BYTES, Design, Nest
 from opsmith_runtime.backends.cpu.rows.strips import Strip, strips
 from opsmith_runtime.dtypes import itemsize
-from opsmith_runtime.formula.graph import Node, Program, walk
+from opsmith_runtime.formula.graph import Node, Program
 from opsmith_runtime.formula.passes import Pass, cached_nodes, passes_of
 
 _SCRATCH_BYTES = 1 << 16
@@ -56,13 +57,23 @@ class _Kernel:
         nest = self.nest
         with nest.tiles() as (addresses, lengths, self.width):
             for each in self.passes:
-                self._begin(each, addresses)
-                self._pass(each, addresses, lengths)
+                with self._if_needed(each, addresses):
+                    self._begin(each, addresses)
+                    self._pass(each, addresses, lengths)
             if outputs := nest.outputs("row"):
                 for strip in self._strips():
                     values = self._settled([node for _, node in outputs], addresses, strip)
                     for operand, node in outputs:
                         nest.run(addresses, operand).write(strip, values[node])
+
+    def _if_needed(self, this: Pass, addresses: list[Value]) -> AbstractContextManager[None]:
+        if this.guard is None:
+            return nullcontext()
+        is_needed = self.f.variable(self.f.const(0, "bool"))
+        for strip in self._strips():
+            guard, mask = self._settled([this.guard], addresses, strip)[this.guard], strip.mask()
+            is_needed.set(is_needed.get() | (guard if mask is None else guard & mask).any())
+        return self.f.when(is_needed.get(), rarely=True)
 
     def _strips(self) -> Iterator[Strip]:
         return strips(self.f, self.width, self.lanes, ragged=self.nest.design.ragged)
@@ -84,20 +95,16 @@ class _Kernel:
         self, roots: Sequence[Node], addresses: list[Value], strip: Strip
     ) -> dict[Node, Value]:
         """Values that are the same throughout a row, from the reductions that are finished."""
-        nodes = walk(roots, lambda node: () if node.reduces else node.args)
-        values = {
-            node: self.nest.params[node].splat(self.lanes) for node in nodes if node.op == "param"
-        }
-        for node in nodes:
+
+        def load(node: Node) -> Value:
             if node.reduces:
-                values[node] = self.accumulators[node].result(self._state(node, strip), self.lanes)
-        lowering.evaluate(
-            self.f,
-            nodes,
-            values,
-            self.lanes,
-            lambda n: self.nest.run(addresses, n.value).read(strip),
-        )
+                return self.accumulators[node].result(self._state(node, strip), self.lanes)
+            if node.op == "param":
+                return self.nest.params[node].splat(self.lanes)
+            return self.nest.run(addresses, node.value).read(strip)
+
+        values: dict[Node, Value] = {}
+        lowering.evaluate(self.f, roots, values, self.lanes, load)
         return values
 
     def _begin(self, this: Pass, addresses: list[Value]) -> None:

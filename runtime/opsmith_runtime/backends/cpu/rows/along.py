@@ -9,7 +9,7 @@ from opsmith_runtime.backends.cpu.rows.accumulators import BLOCK, Accumulator
 from opsmith_runtime.backends.cpu.rows.nests import CACHE_BYTES, Design, Nest
 from opsmith_runtime.backends.cpu.rows.strips import Run, Strip
 from opsmith_runtime.backends.cpu.support.entries import shared_word
-from opsmith_runtime.formula.graph import Node, Program, walk
+from opsmith_runtime.formula.graph import Node, Program
 from opsmith_runtime.formula.passes import Pass, cached_nodes, passes_of
 
 
@@ -23,7 +23,8 @@ class _Kernel:
         self.passes = passes_of(
             nest.program, nest.design.roles, lowering.is_costly, caches=nest.design.caches
         )
-        self.longest = max(self.passes, key=lambda p: lowering.element_ns(p.nodes), default=None)
+        self.usual = [each for each in self.passes if each.guard is None]
+        self.longest = max(self.usual, key=lambda p: lowering.element_ns(p.nodes), default=None)
         cached = cached_nodes(self.passes)
         self.cached = cached
         self.caches = {
@@ -44,8 +45,8 @@ class _Kernel:
                 lengths[0] = where(f.atomic_load(shared_word(nest.context)) != 0, 0, lengths[0])
             scalars = dict(nest.params)
             for each in self.passes:
-                self._settle(each.fixed, addresses, scalars)
-                scalars |= self._pass(each, addresses, lengths, scalars)
+                run = self._pass if each.guard is None else self._guarded_pass
+                scalars |= run(each, addresses, lengths, scalars)
             outputs = nest.outputs("row")
             self._settle([node for _, node in outputs], addresses, scalars)
             for operand, node in outputs:
@@ -55,13 +56,24 @@ class _Kernel:
         self, roots: Sequence[Node], addresses: list[Value], scalars: dict[Node, Value]
     ) -> None:
         """Compute values that are the same throughout the row."""
-        nodes = walk(roots, lambda node: () if node in scalars else node.args)
-        lowering.evaluate(self.f, nodes, scalars, 1, lambda node: self.nest.scalar(addresses, node))
+        lowering.evaluate(self.f, roots, scalars, 1, lambda node: self.nest.scalar(addresses, node))
+
+    def _guarded_pass(
+        self, this: Pass, start: list[Value], lengths: list[Value], scalars: dict[Node, Value]
+    ) -> dict[Node, Value]:
+        assert this.guard is not None
+        self._settle([this.guard], start, scalars)
+        results = {node: self.f.variable(self.f.const(0, node.dtype)) for node in this.reductions}
+        with self.f.when(scalars[this.guard], rarely=True):
+            for node, value in self._pass(this, start, lengths, dict(scalars)).items():
+                results[node].set(value)
+        return {node: result.get() for node, result in results.items()}
 
     def _pass(
         self, this: Pass, start: list[Value], lengths: list[Value], scalars: dict[Node, Value]
     ) -> dict[Node, Value]:
         f, lanes = self.f, self.lanes
+        self._settle(this.fixed, start, scalars)
         fixed = {
             node: f.const(node.value, node.dtype, lanes)
             if node.op == "const"
@@ -132,7 +144,7 @@ class _Kernel:
             f, this.nodes, values, self.lanes, lambda n: nest.run(addresses, n.value).read(strip)
         )
         if this is self.longest and nest.design.prefetches:
-            self._prefetch(addresses, strip, is_last=this is self.passes[-1])
+            self._prefetch(addresses, strip, is_last=this is self.usual[-1])
         for node in this.nodes:
             if node in self.cached:
                 Run.write(*cache(node), values[node])

@@ -1,6 +1,7 @@
 """The kernel for rows of a few elements. Its lanes are different rows, held whole in registers."""
 
-from functools import reduce
+from collections.abc import Sequence
+from functools import partial, reduce
 
 from opsmith_runtime.backends.cpu import lowering
 from opsmith_runtime.backends.cpu.llvm.functions import Module
@@ -8,9 +9,12 @@ from opsmith_runtime.backends.cpu.llvm.values import Value, where
 from opsmith_runtime.backends.cpu.rows.accumulators import Accumulator
 from opsmith_runtime.backends.cpu.rows.nests import Design, Nest
 from opsmith_runtime.backends.cpu.rows.strips import Run, Strip, strips
-from opsmith_runtime.formula.graph import Node, Program
+from opsmith_runtime.formula.graph import Node, Program, walk
+from opsmith_runtime.formula.second_routes import eager_args
 
 LONGEST = 16
+
+_Values = dict[Node, list[Value]]
 
 
 def emit(program: Program, design: Design, module: Module) -> None:
@@ -30,7 +34,8 @@ class _Kernel:
         nest, f = self.nest, self.f
         with nest.tiles() as (addresses, _, width):
             for strip in strips(f, width, self.lanes, ragged=nest.design.ragged):
-                self._write(addresses, strip, self._compute(addresses, strip))
+                values = self._compute(nest.program.outputs, addresses, strip, {})
+                self._write(addresses, strip, values)
         for operand, sums in self.sums.items():
             for position, lanes in enumerate(variable.get() for variable in sums):
                 total = reduce(Value.__add__, [lanes.shuffle([lane]) for lane in range(self.lanes)])
@@ -43,11 +48,21 @@ class _Kernel:
         """Whether the strip's rows lie end to end, so that one wide vector holds them all."""
         return self.nest.design.packed[operand] and strip.rest is None
 
-    def _compute(self, addresses: list[Value], strip: Strip) -> dict[Node, list[Value]]:
-        """Each node's value at each position of the row."""
+    def _compute(
+        self, roots: Sequence[Node], addresses: list[Value], strip: Strip, values: _Values
+    ) -> _Values:
+        """`values`, with those of some nodes at each position of the row."""
         nest, lanes, length = self.nest, self.lanes, len(self.positions)
-        values: dict[Node, list[Value]] = {}
-        for node in nest.program.nodes():
+
+        def rare_value(node: Node) -> Value:
+            return self._compute([node], addresses, strip, dict(values))[node][0]
+
+        def inside(node: Node) -> Sequence[Node]:
+            return () if node in values else node.args if node.indices else eager_args(node)
+
+        for node in walk(roots, inside):
+            if node in values:
+                continue
             if node.op == "param":
                 found = [nest.params[node].splat(lanes)]
             elif node.op == "input" and node.indices and self._is_packed(node.value, strip):
@@ -59,6 +74,9 @@ class _Kernel:
                 found = [run.read(strip) for run in (runs if node.indices else runs[:1])]
             elif node.reduces:
                 found = [Accumulator(self.f, node).of_few(values[node.args[0]])]
+            elif node.op == "_second_route" and not node.indices:
+                is_rare, usual = (values[arg][0] for arg in eager_args(node))
+                found = [lowering.on_demand(is_rare, partial(rare_value, node.args[1]), usual)]
             else:
                 found = [
                     lowering.compute(self.f, node, [values[arg][at] for arg in node.args], lanes)
@@ -67,7 +85,7 @@ class _Kernel:
             values[node] = found if node.indices else found * length
         return values
 
-    def _write(self, addresses: list[Value], strip: Strip, values: dict[Node, list[Value]]) -> None:
+    def _write(self, addresses: list[Value], strip: Strip, values: _Values) -> None:
         nest, mask = self.nest, strip.mask()
         for operand, node in nest.outputs("row"):
             nest.run(addresses, operand).write(strip, values[node][0])

@@ -1,10 +1,20 @@
 """The primitives that are more than an operator and less than a polynomial."""
 
 from opsmith_runtime.backends.cpu.llvm.values import Value, fma, intrinsic, libm, where
-from opsmith_runtime.backends.cpu.vector.formats import FORMATS
+from opsmith_runtime.backends.cpu.vector.formats import FORMATS, power_of_two
 from opsmith_runtime.dtypes import REAL_PART, itemsize
 
-__all__ = ["fmod", "imag", "joined", "power", "quotient", "real", "where"]
+__all__ = ["exp2", "fmod", "guarded", "imag", "joined", "power", "quotient", "real", "where"]
+
+
+def guarded(condition: Value, x: Value) -> Value:
+    return x
+
+
+def exp2(n: Value) -> Value:
+    """For a whole number, where the result is a normal float."""
+    form = FORMATS[n.dtype]
+    return power_of_two(n + (form.rounder + form.bias))
 
 
 def quotient(x: Value, y: Value) -> Value:

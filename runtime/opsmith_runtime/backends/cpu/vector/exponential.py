@@ -21,6 +21,7 @@ LN2 = math.log(2)
 
 # A power of two this far off is still normal when the result it scales is the least subnormal.
 HEADROOM = 64
+_SIGMOID_LIMIT = (HEADROOM - 4) * LN2
 
 
 def exp(x: Value) -> Value:
@@ -49,9 +50,26 @@ def expm1(x: Value) -> Value:
 
 
 def sigmoid(x: Value) -> Value:
-    """`below / (below + above * 2**n)`, where `exp(r) = above / below` as in `tanh`."""
+    below, _, total = _sigmoid_parts(x)
+    return below / total
+
+
+def sigmoid_slope(x: Value) -> Value:
+    """It shares its steps with `sigmoid`, which a gradient often needs too."""
+    below, beyond, total = _sigmoid_parts(x)
+    share = beyond / total
+    # Where both have overflowed, their NaN counts as 1.
+    slope = x.f.variable(below / total * where(share < 1, share, 1))
+    is_clamped = x > _SIGMOID_LIMIT
+    with x.f.when(is_clamped.any(), rarely=True):
+        slope.set(where(is_clamped, exp_nonpositive(-abs(x)), slope.get()))
+    return slope.get()
+
+
+def _sigmoid_parts(x: Value) -> tuple[Value, Value, Value]:
+    """`below`, `above * 2**n` and their sum, where `exp(r) = above / below` as in `tanh`."""
     bias = FORMATS[x.dtype].bias
-    clamped = at_most(at_least(x, -(bias + 1 + HEADROOM) * LN2), (HEADROOM - 4) * LN2)
+    clamped = at_most(at_least(x, -(bias + 1 + HEADROOM) * LN2), _SIGMOID_LIMIT)
     # Both sides of the fraction are shrunk, so that 2**n overflows only once the result is 0.
     shrink = 2.0**-HEADROOM
     r, rounded = _reduce(-clamped, bias - HEADROOM)
@@ -59,12 +77,30 @@ def sigmoid(x: Value) -> Value:
     series = [c * shrink / 2 / 4**power for power, c in enumerate(X_COTH_X[x.dtype])]
     square = r * r
     below = fma(square, polynomial(square, series), fma(r, -shrink, 2 * shrink))
-    above = fma(below, 1 / shrink, r + r)
-    return below / fma(above, power_of_two(rounded), below)
+    above, scale = fma(below, 1 / shrink, r + r), power_of_two(rounded)
+    return below, above * scale, fma(above, scale, below)
 
 
 def tanh(x: Value) -> Value:
-    """With `|x| = n * ln 2 / 2 + h` and `c = h * coth(h)`, `exp(2 * h)` is `(c + h) / (c - h)`."""
+    above, _, below = _tanh_parts(x)
+    return flip_sign(above / below, sign_bit(x))
+
+
+def tanh_slope(x: Value) -> Value:
+    _, shortfall, below = _tanh_parts(x)
+    rest = shortfall / below
+    slope = x.f.variable(rest * (2 - rest))
+    is_clamped = abs(x) > FORMATS[x.dtype].fraction_bits * LN2
+    with x.f.when(is_clamped.any(), rarely=True):
+        slope.set(where(is_clamped, 4 * exp_nonpositive(-2 * abs(x)), slope.get()))
+    return slope.get()
+
+
+def _tanh_parts(x: Value) -> tuple[Value, Value, Value]:
+    """The numerator, by how much it falls short of the denominator, and that.
+
+    With `|x| = n * ln 2 / 2 + h` and `c = h * coth(h)`, `exp(2 * h)` is `(c + h) / (c - h)`.
+    """
     form = FORMATS[x.dtype]
     magnitude = at_most(abs(x), form.fraction_bits * LN2)
     n, rounded = nearest_multiple(magnitude, LN2 / 2, form.bias - 1)
@@ -74,8 +110,8 @@ def tanh(x: Value) -> Value:
     series = polynomial(square, X_COTH_X[x.dtype])
     # The leading 1 of c is added last, so that each side has only one full-sized rounding.
     above = fma(weight, fma(square, series, h), h) + weight
-    below = above + fma(square, series, -h) + 1
-    return flip_sign(above / below, sign_bit(x))
+    rest = fma(square, series, -h)
+    return above, rest + 1, above + rest + 1
 
 
 def sinh(x: Value) -> Value:
