@@ -80,9 +80,10 @@ ops:
     promote: floating
     # The mean of the deviations is the rounding error of the first mean.
     formula: |
-      rough = mean((x - mean(x)) ** 2)
-      scale = safe_scale(rough + (1e-8 * mean(x)) ** 2, max(abs(x), initial=0))
-      deviation = x * scale - mean(x * scale)
+      centre = safe_mean(x)
+      rough = mean((x - centre) ** 2)
+      scale = safe_scale(rough + (1e-8 * centre) ** 2, max(abs(x), initial=0))
+      deviation = x * scale - centre * scale
       spread = maximum(mean(deviation**2) - mean(deviation) ** 2, 0)
       factor = count() / (count() - correction) if count() > correction else nan
       out = with_gradient_of(spread * factor / scale / scale, rough * factor)
@@ -100,9 +101,10 @@ ops:
     promote: floating
     # Not the root of `var`, which overflows sooner.
     formula: |
-      rough = mean((x - mean(x)) ** 2)
-      scale = safe_scale(rough + (1e-8 * mean(x)) ** 2, max(abs(x), initial=0))
-      deviation = x * scale - mean(x * scale)
+      centre = safe_mean(x)
+      rough = mean((x - centre) ** 2)
+      scale = safe_scale(rough + (1e-8 * centre) ** 2, max(abs(x), initial=0))
+      deviation = x * scale - centre * scale
       spread = mean(deviation**2) - mean(deviation) ** 2
       spread *= count() / (count() - correction) if count() > correction else nan
       out = 0 if spread <= 0 else sqrt(spread) / scale

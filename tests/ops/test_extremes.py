@@ -238,3 +238,13 @@ def test_an_infinite_logit_takes_all():
 def test_a_line_to_an_infinity_has_its_ends(start, stop, values):
     assert opsmith.linspace(start, stop, 4).tolist() == values
     assert opsmith.linspace(start, stop, 1).tolist() == values[:1]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_chunks_of_a_dask_array_do_not_overflow_either():
+    da = pytest.importorskip("dask.array")
+    x = da.from_array(np.repeat(np.array([1e308, -1e308]), 50), 30)
+    factors = da.from_array(np.repeat([1e200, 1e-200], 50), 30)
+    assert_near(opsmith.std(x).compute(), 1e308, "float64")
+    assert_near(opsmith.mean(abs(x)).compute(), 1e308, "float64")
+    assert_near(opsmith.prod(factors).compute(), 1, "float64")

@@ -51,6 +51,18 @@ def usual(program: Program) -> Program:
 
 
 @lru_cache(maxsize=4096)
+def always_scaled(program: Program) -> Program:
+    """With every row scaled by `safe_scale`, which saves the passes that tell whether it must be."""
+
+    def scaled(node: Node) -> Node:
+        is_scale = node.op == "where" and (node.args[0].op, node.args[1].op) == ("_rarely", "_exp2")
+        return node.args[1] if is_scale else node
+
+    made = rewritten(program.graph, program.outputs, scaled)
+    return program._replace(outputs=tuple(made[node] for node in program.outputs))
+
+
+@lru_cache(maxsize=4096)
 def unswitched(program: Program) -> Program:
     while markers := _first_markers(program):
         program = _unswitched(program, markers)

@@ -3,9 +3,10 @@
 from opsmith_runtime.schema import Formula
 
 _kernel = Formula("""
-rough = mean((x - mean(x)) ** 2)
-scale = safe_scale(rough + (1e-8 * mean(x)) ** 2, max(abs(x), initial=0))
-deviation = x * scale - mean(x * scale)
+centre = safe_mean(x)
+rough = mean((x - centre) ** 2)
+scale = safe_scale(rough + (1e-8 * centre) ** 2, max(abs(x), initial=0))
+deviation = x * scale - centre * scale
 spread = mean(deviation**2) - mean(deviation) ** 2
 spread *= count() / (count() - correction) if count() > correction else nan
 out = 0 if spread <= 0 else sqrt(spread) / scale

@@ -3,9 +3,10 @@
 from opsmith_runtime.schema import Formula
 
 _kernel = Formula("""
-rough = mean((x - mean(x)) ** 2)
-scale = safe_scale(rough + (1e-8 * mean(x)) ** 2, max(abs(x), initial=0))
-deviation = x * scale - mean(x * scale)
+centre = safe_mean(x)
+rough = mean((x - centre) ** 2)
+scale = safe_scale(rough + (1e-8 * centre) ** 2, max(abs(x), initial=0))
+deviation = x * scale - centre * scale
 spread = maximum(mean(deviation**2) - mean(deviation) ** 2, 0)
 factor = count() / (count() - correction) if count() > correction else nan
 out = with_gradient_of(spread * factor / scale / scale, rough * factor)

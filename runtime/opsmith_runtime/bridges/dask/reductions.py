@@ -19,12 +19,14 @@ from opsmith_runtime.dispatch.inference import Checked
 from opsmith_runtime.dispatch.op import Op
 from opsmith_runtime.formula.graph import AXIS, Node, Program, Subscripts
 from opsmith_runtime.formula.lowering import has_loop
+from opsmith_runtime.formula.second_routes import always_scaled
 from opsmith_runtime.meta import Meta
 
 
 def _program(call: Checked) -> Program:
     kernels = [kernel for kernel in call.schema.kernels if kernel.is_formula]
-    return inference.program_of(call, max(kernels, key=lambda k: call.dtype in k.dtypes))
+    kernel = max(kernels, key=lambda k: call.dtype in k.dtypes)
+    return always_scaled(inference.program_of(call, kernel))
 
 
 @lru_cache(maxsize=256)
