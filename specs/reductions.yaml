@@ -36,7 +36,8 @@ ops:
     attrs: *with_dtype
     dtypes: [all]
     formula: prod(x) if dtype is None else astype(prod(astype(x, dtype)), dtype)
-    reference: np.prod(x, axis, dtype, keepdims=keepdims)
+    # With a zero among them, all are taken as zeros, so that NumPy cannot overflow before it.
+    reference: np.prod(x * np.all(x != 0, axis, keepdims=True), axis, dtype, keepdims=keepdims)
     examples:
       - {args: {x: [[1, 2], [3, 4]], axis: 1}, out: [2, 12]}
 

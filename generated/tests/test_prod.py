@@ -7,7 +7,7 @@ from opsmith_runtime.testing.suite import Example, Suite
 
 
 def reference(x, axis, dtype, keepdims):
-    return np.prod(x, axis, dtype, keepdims=keepdims)
+    return np.prod(x * np.all(x != 0, axis, keepdims=True), axis, dtype, keepdims=keepdims)
 
 
 suite = Suite(

@@ -263,15 +263,16 @@ def _plain(task: Task, gather: Function, call: Checked) -> Plan:
         None if gather is destinations.only else gather,
     )
     job = None if program.subscripts else Elementwise(task.program, extents.leading, ())
-    usual = program if is_complex(program) else second_routes.usual(program)
-    if usual == program:
+    compiled = in_parts(program) if is_complex(program) else program
+    usual = program if compiled is None else second_routes.usual(program)
+    if compiled is None or usual == program:
         program = lower(program, "xp")
         return Plan(plain.function(program, setting), partial(task.params, program), job, True)
 
     # NumPy tells at no cost when a value goes out of range. Then the kernel runs after all.
     usual = lower(usual, "xp")
     first = plain.function(usual, setting._replace(context=in_range))
-    second = cache(partial(allocating, task, gather))
+    second = cache(partial(allocating, task._replace(program=compiled), gather))
 
     def run(params: Any, *operands: Any) -> Any:
         try:

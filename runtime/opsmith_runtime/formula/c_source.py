@@ -5,7 +5,7 @@ definitions guard division, shifts and conversions from floats.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from opsmith_runtime import dtypes
 from opsmith_runtime.dtypes import HALVES, KIND
 from opsmith_runtime.formula.graph import Node, Program
-from opsmith_runtime.formula.lowering import operand_kind
+from opsmith_runtime.formula.lowering import lower, operand_kind
 from opsmith_runtime.formula.primitives import PRIMITIVES
 
 _INTEGER_POWER = """\
@@ -63,9 +63,27 @@ def function(name: str, program: Program, dialect: Dialect) -> str:
 
 def support(nodes: Iterable[Node], dialect: Dialect) -> str:
     """The functions that the nodes' statements call and that the language lacks."""
-    if not any(node.op == "_power" for node in nodes):
-        return ""
-    return _INTEGER_POWER.format(qualifier=dialect.qualifier, U=dialect.types["uint64"]) + "\n"
+    return "".join(f"{text}\n" for text in dict.fromkeys(_called(nodes, dialect)))
+
+
+def _called(nodes: Iterable[Node], dialect: Dialect) -> Iterator[str]:
+    for node in nodes:
+        if node.op == "_power":
+            yield _INTEGER_POWER.format(qualifier=dialect.qualifier, U=dialect.types["uint64"])
+        elif node.op == "branch":
+            program = lower(node.value.program, "c")
+            yield from _called(program.nodes(), dialect)
+            yield _subprogram(node.value.name, program, dialect)
+
+
+def _subprogram(name: str, program: Program, dialect: Dialect) -> str:
+    nodes, types, (result,) = program.nodes(), dialect.types, program.outputs
+    given = {node: f"x{node.value}" for node in nodes if node.op == "input"}
+    names = {node: f"v{index}" for index, node in enumerate(nodes)}
+    lines = [*statements(nodes, names, given, dialect), f"return {names[result]};"]
+    parameters = ", ".join(f"{types[dtype]} x{index}" for index, dtype in enumerate(program.inputs))
+    body = "".join(f"  {line}\n" for line in lines)
+    return f"{dialect.qualifier} {types[result.dtype]} {name}({parameters}) {{\n{body}}}\n"
 
 
 def statements(
@@ -87,6 +105,8 @@ def _expression(node: Node, args: list[str], dialect: Dialect) -> str:
         if source in HALVES or node.dtype in HALVES:
             return f"{node.dtype}_from_{source}({args[0]})"
         return f"({dialect.types[node.dtype]}){args[0]}"
+    if node.op == "branch":
+        return f"{args[0]} ? {node.value.name}({', '.join(args[2:])}) : {args[1]}"
     primitive = PRIMITIVES[node.op]
     spelling = primitive.spelling("c", operand_kind(node))
     assert spelling is not None, f"{node.op} is not lowered"

@@ -15,7 +15,10 @@ out = with_gradient_of(where(is_lost, _ldexp(fraction, exponent), quick), quick)
 # What underflows in the second route is far below the rounding errors of what overflowed.
 _SAFE_TOTAL = """
 quick = {0}(x)
-scaled = {0}(x * 2.0**-64) * 2.0**64
+small = {0}(x * 2.0**-64)
+scaled = small * 2.0**64
+if isdtype(x, "complex"):  # To scale an infinite part makes the other NaN.
+    scaled = where(isfinite(small), scaled, quick)
 out = with_gradient_of(where(_rarely(not isfinite(quick)), scaled, quick), quick)
 """
 
@@ -46,7 +49,7 @@ def prod(algebra: Algebra, x: Term, over: tuple[Index, ...]) -> Term:
 
 def safe_total(algebra: Algebra, name: str, x: Term, over: tuple[Index, ...]) -> Term:
     """A "sum" or a "mean". float16 is added in float32, where it cannot overflow."""
-    if KIND[x.dtype] != "f" or x.dtype == "float16":
+    if KIND[x.dtype] not in "fc" or x.dtype == "float16":
         return algebra.reduce(name, x, Over(over))
     return algebra.expanded(_SAFE_TOTAL.format(name), {"x": x}, Over(over))
 

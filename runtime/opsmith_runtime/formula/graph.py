@@ -57,6 +57,8 @@ class Node:
     - `const`: the number `value`;
     - `attr`: on the host, the attr named `value`, an `Item`, or the product of some indices' sizes;
     - `param`: the host node `value`, passed to the kernel in this node's dtype;
+    - `branch`: where its first argument holds, the `Subprogram` `value` of those after the second;
+      elsewhere the second, at no further cost;
     - `cast`: its argument in this node's dtype. Only these and operands can be a half float.
     """
 

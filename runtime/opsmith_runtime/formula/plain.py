@@ -1,7 +1,8 @@
 """The plain form: a program as one NumPy or CuPy call for each node.
 
-It serves complex dtypes, and small inputs that are not worth a compile. Every value has its axes in
-one order, the broadcast dimensions and then the named indices, with size 1 for those that it lacks.
+It serves small inputs that are not worth a compile, and complex products and loops. Every value has
+its axes in one order, the broadcast dimensions and then the named indices, with size 1 for those
+that it lacks.
 """
 
 import operator
@@ -16,7 +17,7 @@ import numpy as np
 
 from opsmith_runtime import dtypes, unrolling
 from opsmith_runtime.dtypes import KIND
-from opsmith_runtime.formula import loops, mended
+from opsmith_runtime.formula import complex_eager, loops
 from opsmith_runtime.formula.graph import (
     AT,
     AXIS,
@@ -35,8 +36,8 @@ from opsmith_runtime.quiet import quiet
 Function = Callable[..., Any]
 Shape = tuple[int, ...]
 
-# CuPy's own comparisons take a float32 subnormal for 0.
-_BY_PARTS = {"equal": "(a == c) & (b == d)", "not_equal": "(a != c) | (b != d)"}
+# CuPy flushes float32 subnormals, and its complex functions have other special values.
+_FLAWED_IN_CUPY = ("float32", *dtypes.COMPLEX)
 # NumPy adds one term after another, except along a contiguous last axis.
 _MOST_IN_SEQUENCE = 32
 _ORDER_MATTERS = {("sum", "float64"), ("sum", "complex128"), *(("prod", c) for c in dtypes.COMPLEX)}
@@ -46,7 +47,7 @@ class Setting(NamedTuple):
     """All of a call that the plain form depends on.
 
     `inputs` has each one's shape, which if it is `reshaped` is not the one that it comes in.
-    `compiled` gives a function for a real formula and its inputs' names. `gather` makes the result
+    `compiled` gives a function for a formula and its inputs' names. `gather` makes the result
     of several outputs.
     """
 
@@ -65,12 +66,16 @@ class Setting(NamedTuple):
 @lru_cache(maxsize=4096)
 def needs_no_compile(program: Program) -> bool:
     """Whether NumPy has all of it. It would round a float64 twice on the way to bfloat16."""
-    return not any(
+    return not any(map(_is_not_in_numpy, program.nodes())) and not any(
         not PRIMITIVES[node.op].spelling("xp", operand_kind(node))
         if node.op in PRIMITIVES
         else node.op == "cast" and (node.args[0].dtype, node.dtype) == ("float64", "bfloat16")
         for node in lower(program, "xp").nodes()
     )
+
+
+def _is_not_in_numpy(node: Node) -> bool:
+    return node.op in complex_eager.NOT_IN_NUMPY and KIND[node.dtype] == "c"
 
 
 @lru_cache(maxsize=4096)
@@ -92,13 +97,15 @@ def function(program: Program, setting: Setting) -> Function:
     writer = _Writer(program, setting)
     inputs = unrolling.numbered("x", program.inputs)
     names = {"context": setting.context, **writer.names}
-    return unrolling.function(["params", "out", *inputs], writer.lines, **names)
+    is_called = any("call(" in line for line in writer.lines)
+    lines = ["call = context().run"] * is_called + writer.lines
+    return unrolling.function(["params", "out", *inputs], lines, **names)
 
 
 class _Writer:
     def __init__(self, program: Program, setting: Setting) -> None:
         self._setting, self._xp = setting, setting.xp
-        self.lines = ["call = context().run"]
+        self.lines: list[str] = []
         self.names: dict[str, Any] = {}
         nodes = program.nodes()
         every = {i for node in nodes for i in (*node.indices, *node.bound)}
@@ -110,6 +117,8 @@ class _Writer:
         self._shapes: dict[Node, Shape] = {}
         # The nodes whose values are new arrays.
         self._new: set[Node] = set()
+        # For a node that may raise a `FloatingPointError`, the expression to use then.
+        self._retries: dict[Node, str] = {}
         # The indices of the loops that are being written.
         self._around: list[Index] = []
         self._numbers = {node: number for number, node in enumerate(nodes)}
@@ -136,7 +145,11 @@ class _Writer:
             self._values[node] = (
                 expression if expression[0] in "kx" and expression.isidentifier() else name
             )
-            self.lines += [f"{indent}{name} = {expression}"] * (self._values[node] == name)
+            if retry := self._retries.pop(node, None):
+                self.lines.append(f"{indent}try: {name} = {expression}")
+                self.lines.append(f"{indent}except FloatingPointError: {name} = {retry}")
+            elif self._values[node] == name:
+                self.lines.append(f"{indent}{name} = {expression}")
             self._uses.subtract(node.args)
             done = {self._values[arg] for arg in node.args if self._frees and not self._uses[arg]}
             self.lines += [f"del {each}" for each in sorted(done) if each.startswith("v")]
@@ -175,8 +188,13 @@ class _Writer:
         self.names[name := f"k{len(self.names)}"] = thing
         return name
 
-    def _call(self, function: Function, *arguments: str) -> str:
-        return f"call({', '.join([self._name(function), *arguments])})"
+    def _call(self, function: Function, *arguments: str, runner: str = "call") -> str:
+        return f"{runner}({', '.join([self._name(function), *arguments])})"
+
+    def _checked(self, node: Node) -> str | None:
+        """What runs NumPy's function for a node that has a second route, if it has."""
+        context = complex_eager.CHECKED.get(node.op) if KIND[node.dtype] == "c" else None
+        return context and f"{self._name(context)}().run"
 
     def _expression(self, node: Node) -> str:
         xp, dtype = self._xp, dtypes.named(node.dtype)
@@ -205,13 +223,18 @@ class _Writer:
             return self._reduced(node)
         self._shapes[node] = _broadcast([self._shapes[arg] for arg in node.args])
         args = [self._values[arg] for arg in node.args]
+        if self._needs_kernel(node):
+            return self._call(self._kernel(node), *args)
         if node.op == "cast":
             return f"call({args[0]}.astype, {self._name(dtype)})"
-        if xp is np and not self._shapes[node] and (quick := self._on_scalars(node)):
+        if runner := self._checked(node):
+            self._retries[node] = f"{self._name(self._kernel(node))}({', '.join(args)})"
+        runner = runner or "call"
+        if xp is np and not self._shapes[node] and (quick := self._on_scalars(node, runner)):
             return quick
-        return self._call(self._primitive(node), *args)
+        return self._call(self._primitive(node), *args, runner=runner)
 
-    def _on_scalars(self, node: Node) -> str | None:
+    def _on_scalars(self, node: Node, runner: str) -> str | None:
         """A ufunc takes ten times as long for NumPy's scalars as an operator does."""
         args = [self._values[arg] + "[()]" * (arg.op == "const") for arg in node.args]
         home, _, name = (
@@ -220,16 +243,25 @@ class _Writer:
         if node.op == "where":
             self._new.discard(node)
             return f"{args[1]} if {args[0]} else {args[2]}"
-        return self._call(getattr(operator, name), *args) if home == "operator" else None
+        if home != "operator":
+            return None
+        return self._call(getattr(operator, name), *args, runner=runner)
+
+    def _needs_kernel(self, node: Node) -> bool:
+        if self._xp is np or node.op in ("real", "imag") or node.op.startswith("_"):
+            return _is_not_in_numpy(node)
+        return node.args[-1].dtype in _FLAWED_IN_CUPY
+
+    def _kernel(self, node: Node) -> Function:
+        """Our own, which is compiled at its first call."""
+        if node.op == "cast":
+            return self._setting.compiled("x", "x", dtype=node.dtype)
+        params = PRIMITIVES[node.op].params.split()
+        return self._setting.compiled(f"{node.op}({', '.join(params)})", *params)
 
     def _primitive(self, node: Node) -> Function:
-        xp, compiled, kind = self._xp, self._setting.compiled, operand_kind(node)
-        name = PRIMITIVES[node.op].spelling("xp", kind)
-        if xp is not np and node.args[0].dtype == "complex64" and node.op in _BY_PARTS:
-            return partial(_by_parts, compiled(_BY_PARTS[node.op], *"abcd"))
-        if kind == "c" and node.op in mended.__all__:
-            return partial(getattr(mended, node.op), xp)
-        return getattr(xp, name) if name else compiled(f"{node.op}(a)", "a")
+        name = PRIMITIVES[node.op].spelling("xp", operand_kind(node))
+        return getattr(self._xp, name) if name else self._kernel(node)
 
     def _spread(self, indices: Sequence[Index | None]) -> Shape:
         """The shape of a value with some indices, without the 1s at its start."""
@@ -287,14 +319,23 @@ class _Writer:
         if not length:
             fill = partial(xp.full, keeps, REDUCTIONS[node.op].identity(node.dtype), dtype)
             return self._call(fill)
+        if xp is not np and operand.dtype in _FLAWED_IN_CUPY and operand.dtype != node.dtype:
+            value = self._call(self._setting.compiled("x", "x", dtype=node.dtype), value)
+        runner = self._checked(node)
+        if runner:
+            scaled = self._call(partial(_scaled_product, xp, axes, length, keeps), value)
+            if xp is not np:
+                return scaled
+            self._retries[node] = scaled
+        runner = runner or "call"
         is_widest = (node.op, operand.dtype) in _ORDER_MATTERS
         if xp is np and not (is_widest and length > _MOST_IN_SEQUENCE):
             if not keeps and node.op == "sum" and operand.dtype == "bool":
                 return self._call(partial(_counted, dtype), value)
             step = getattr(np, REDUCTIONS[node.op].step).reduce
             options = (axes if keeps else None, dtype, None, bool(keeps))
-            return self._call(step, value, *map(self._name, options))
-        return self._call(partial(_pairwise, xp, node, axes, length, keeps), value)
+            return self._call(step, value, *map(self._name, options), runner=runner)
+        return self._call(partial(_pairwise, xp, node, axes, length, keeps), value, runner=runner)
 
     def _result(self, node: Node, subscripts: Subscripts | None, shape: Shape) -> str:
         xp, value, own = self._xp, self._values[node], self._shapes[node]
@@ -325,10 +366,6 @@ class _Writer:
 def _broadcast(shapes: Sequence[Shape]) -> Shape:
     distinct = set(shapes) - {()}
     return np.broadcast_shapes(*distinct) if len(distinct) > 1 else next(iter(distinct), ())
-
-
-def _by_parts(function: Function, x: Any, y: Any) -> Any:
-    return function(x.real, x.imag, y.real, y.imag)
 
 
 def _copied(xp: ModuleType, shape: Shape, value: Any) -> Any:
@@ -366,11 +403,19 @@ def _arranged(xp: ModuleType, subscripts: Subscripts, order: Sequence[Index], ar
     return array.transpose([axes.index(index) for index in order if index in axes])
 
 
+def _rows(xp: ModuleType, axes: Shape, length: int, shape: Shape, whole: Any) -> Any:
+    last = tuple(range(-len(axes), 0))
+    moved = whole if axes == last else xp.moveaxis(whole, axes, last)
+    return xp.ascontiguousarray(moved).reshape((0 if 0 in shape else -1, length))
+
+
 def _pairwise(
     xp: ModuleType, node: Node, axes: Shape, length: int, shape: Shape, whole: Any
 ) -> Any:
-    last = tuple(range(-len(axes), 0))
-    moved = whole if axes == last else xp.moveaxis(whole, axes, last)
-    rows = xp.ascontiguousarray(moved).reshape((*shape, length) if 0 in shape else (-1, length))
     options = {"dtype": dtypes.named(node.dtype)} if node.op in ("sum", "prod") else {}
-    return getattr(rows, node.op)(-1, **options).reshape(shape)
+    return getattr(_rows(xp, axes, length, shape, whole), node.op)(-1, **options).reshape(shape)
+
+
+def _scaled_product(xp: ModuleType, axes: Shape, length: int, shape: Shape, whole: Any) -> Any:
+    rows = _rows(xp, axes, length, shape, whole).astype("complex128", copy=False)
+    return complex_eager.scaled_product(xp, rows).reshape(shape)

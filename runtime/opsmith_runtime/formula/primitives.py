@@ -278,9 +278,11 @@ _TABLE = [
     _defined("logical_or", "x y", "logical", "b", "x | y"),
     _defined("logical_xor", "x y", "logical", "b", "x ^ y"),
     _defined("logical_not", "x", "logical", "b", "~x"),
-    _defined("real", "x", "real", "biufc", "x")._replace(vector={"c": "basic.real"}).sloping("d"),
+    _defined("real", "x", "real", "biufc", "x")
+    ._replace(vector={"c": "basic.real"}, c={"c": "{x}.re"})
+    .sloping("d"),
     _defined("imag", "x", "real", "iufc", "0", xp={"c": "imag"})._replace(
-        vector={"c": "basic.imag"}
+        vector={"c": "basic.imag"}, c={"c": "{x}.im"}
     ),
     _defined("conj", "x", "same", "biufc", "x", xp={"c": "conj"}).sloping("d"),
     _math("sqrt", "llvm").sloping("d / (2 * out)"),
@@ -383,7 +385,7 @@ _TABLE = [
     _defined("_clamp", "x y", "same", "i", "maximum(minimum(x, y - 1), 0)", xp=None),
     _defined("_wrap", "x y", "same", "i", "x % y", xp=None),
     _defined("_checked", "x y", "same", "i", "x", xp=None),
-    Primitive("_complex", "x y", "same", "f", vector="basic.joined"),
+    Primitive("_complex", "x y", "same", "f", vector="basic.joined", c="joined({x}, {y})"),
     Primitive("_fmod", "x y", "same", "f", "fmod", "basic.fmod", "fmod({x}, {y})"),
     Primitive("_quotient", "x y", "same", "iu", None, "basic.quotient", "{x} / {y}"),
     Primitive("_power", "x y", "same", "iu", "power", "basic.power", "integer_power({x}, {y})"),

@@ -11,7 +11,7 @@ from opsmith_runtime.backends.cpu.llvm.values import Value, intrinsic, libm, whe
 from opsmith_runtime.backends.cpu.vector import exponential, halves
 from opsmith_runtime.dtypes import HALVES, itemsize
 from opsmith_runtime.formula.graph import Node, walk
-from opsmith_runtime.formula.lowering import operand_kind
+from opsmith_runtime.formula.lowering import lower, operand_kind
 from opsmith_runtime.formula.primitives import PRIMITIVES
 from opsmith_runtime.formula.second_routes import eager_args
 
@@ -92,9 +92,11 @@ def on_demand(is_rare: Value, rare: Callable[[], Value], usual: Value) -> Value:
 
 
 def compute(f: Function, node: Node, args: list[Value], lanes: int) -> Value:
-    """A constant, a cast or a primitive."""
+    """A constant, a cast, a branch or a primitive."""
     if node.op == "const":
         return f.const(node.value, node.dtype, lanes)
+    if node.op == "branch":
+        return on_demand(args[0], partial(_called, f, node, args[2:], lanes), args[1])
     if node.op == "exp" and _is_never_positive(node.args[0]):
         return exponential.exp_nonpositive(*args)
     if node.op != "cast":
@@ -103,6 +105,13 @@ def compute(f: Function, node: Node, args: list[Value], lanes: int) -> Value:
         return halves.narrow(args[0], node.dtype)
     source = node.args[0].dtype
     return (halves.widen(args[0], source) if source in HALVES else args[0]).to(node.dtype)
+
+
+def _called(f: Function, branch: Node, operands: list[Value], lanes: int) -> Value:
+    """The result of a branch's subprogram."""
+    outputs, values = lower(branch.value.program, "vector").outputs, dict[Node, Value]()
+    evaluate(f, outputs, values, lanes, lambda node: operands[node.value])
+    return values[outputs[0]]
 
 
 def _is_never_positive(node: Node) -> bool:

@@ -21,7 +21,7 @@ from opsmith_runtime.strings import StringArray
 
 class GpuBackend(Backend):
     name = "gpu"
-    has_rows = has_strings = True
+    has_rows = has_complex = has_strings = True
 
     def __init__(self, cupy: ModuleType, device_count: int) -> None:
         self.xp, self.array_type = cupy, cupy.ndarray

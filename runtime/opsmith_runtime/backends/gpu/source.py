@@ -21,6 +21,8 @@ CUDA = c_source.Dialect(
         "bfloat16": "unsigned short",
         "float32": "float",
         "float64": "double",
+        "complex64": "Complex<float>",
+        "complex128": "Complex<double>",
     },
     "__device__ __forceinline__",
 )

@@ -322,7 +322,7 @@ class _Kernel:
         ):
             return scope.values[next(arg for arg in node.args if scope.slope(arg))]
         args = [self._wide(arg, scope) if is_wide else scope.values[arg] for arg in node.args]
-        if node.op in ("const", "cast"):
+        if node.op in ("const", "cast", "branch"):
             return lowering.compute(self.f, node, args, lanes)
         if node.op == "_wrap":  # Most subscripts need no division.
             result = self.f.variable(args[0])

@@ -1,4 +1,4 @@
-// What a formula's C needs and NVRTC lacks: two constants, and half floats held as their bits.
+// What a formula's C needs and NVRTC lacks: two constants, complex operands, and half floats.
 #pragma once
 
 #include "ptx.cuh"
@@ -9,6 +9,20 @@
 #ifndef NAN
 #define NAN __uint_as_float(0x7fc00000u)
 #endif
+
+// Only operands are complex: a formula computes on the parts.
+template <class T>
+struct alignas(2 * sizeof(T)) Complex {
+  T re, im;
+
+  Complex() = default;
+  __device__ __forceinline__ Complex(T re, T im = 0) : re(re), im(im) {}
+};
+
+template <class T>
+__device__ __forceinline__ Complex<T> joined(T re, T im) {
+  return {re, im};
+}
 
 __device__ __forceinline__ float float32_from_bfloat16(unsigned short bits) {
   return __uint_as_float((unsigned)bits << 16);
