@@ -1,3 +1,4 @@
+import os
 import platform
 import shutil
 from pathlib import Path
@@ -19,8 +20,8 @@ SCRIPT = """
 
 
 def entries(folder):
-    """A file that is written again has a new inode or time."""
-    return {path.name: (path.stat().st_ino, path.stat().st_mtime_ns) for path in folder.iterdir()}
+    """A file that is written again has a new inode."""
+    return {path.name: path.stat().st_ino for path in folder.iterdir()}
 
 
 @pytest.fixture(scope="module")
@@ -130,6 +131,56 @@ def test_a_failed_compile_leaves_no_entry(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         cached("key", interrupted)
     assert not entries(tmp_path)
+
+
+def store(number):
+    return cached(f"entry {number}", lambda: bytes([number % 256]) * 9000)
+
+
+@pytest.fixture
+def small(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPSMITH_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("OPSMITH_CACHE_MIB", "1")
+    return tmp_path
+
+
+def test_the_entries_that_were_used_longest_ago_make_room(small):
+    for number in range(400):
+        store(number)
+        cached("favourite", pytest.fail if number else lambda: b"code")
+    assert 1 << 19 < sum(path.stat().st_size for path in small.iterdir()) <= 1 << 20
+    for number in range(360, 400):
+        cached(f"entry {number}", pytest.fail)
+    assert cached("entry 0", lambda: b"built again") == b"built again"
+
+
+def test_only_our_own_files_are_deleted_or_counted(small):
+    theirs = [small / name for name in ("notes.opsmith", "a" * 64, f"{'b' * 64}.opsmith.bak")]
+    abandoned = small / f"{'c' * 64}.{'0' * 16}.opsmith"
+    for path in [*theirs, abandoned]:
+        path.write_bytes(bytes(1 << 20))
+        os.utime(path, (0, 0) if path == abandoned else None)
+    theirs += [small / f"{letter * 64}.opsmith" for letter in "de"]
+    theirs[-2].mkdir()
+    theirs[-1].symlink_to(theirs[0])
+    for number in range(200):
+        store(number)
+    assert all(path.exists() for path in theirs) and not abandoned.exists()
+    assert len(list(small.iterdir())) > 50
+
+
+def test_processes_may_prune_one_cache_at_once(small):
+    script = """
+        import sys
+        from opsmith_runtime.backends.cache import cached
+
+        for number in range(int(sys.argv[1]), 300):
+            code = bytes([number % 256]) * 9000
+            assert cached(f"entry {number}", lambda: code) == code
+    """
+    for process in [start(script, first) for first in (0, 0, 100)]:
+        finish(process)
+    assert sum(path.stat().st_size for path in small.iterdir()) <= 1 << 20
 
 
 def test_a_kernel_links_when_free_pages_lie_gigabytes_apart():
