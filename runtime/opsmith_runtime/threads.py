@@ -4,16 +4,17 @@ import ctypes
 import operator
 import os
 
-from opsmith_runtime import environment
+from opsmith_runtime import cores, environment
 
 MAX_THREADS = 256
 
 
 def set_num_threads(count: int) -> None:
     """Let CPU kernels use up to `count` threads, the caller's included. Results do not change."""
+    global _chosen
     if not 1 <= operator.index(count) <= MAX_THREADS:
         raise ValueError(f"the number of threads must be from 1 to {MAX_THREADS}, not {count}")
-    wanted.value = count
+    wanted.value = _chosen = count
 
 
 def get_num_threads() -> int:
@@ -21,14 +22,23 @@ def get_num_threads() -> int:
     return wanted.value
 
 
-def _initial() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    return environment.whole_number("OPSMITH_NUM_THREADS", min(cores, MAX_THREADS), 1, MAX_THREADS)
+def limit(count: int) -> None:
+    """Follow a limit that is meant for every library, unless the user chose a number for ours."""
+    wanted.value = _chosen or (min(count, _cores) if count > 0 else _cores)
 
 
+def _openmp_limit() -> int:
+    """The variable has a number for each level of nesting. A wrong one is OpenMP's to report."""
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(outermost) if outermost.isdecimal() else 0
+
+
+_cores = min(cores.usable(), MAX_THREADS)
+# 0 until the user chooses.
+_chosen = environment.whole_number("OPSMITH_NUM_THREADS", 0, 1, MAX_THREADS)
 # Native code reads this word.
-wanted = ctypes.c_int64(_initial())
+wanted = ctypes.c_int64()
+limit(_openmp_limit())
 # And these: the addresses of `omp_get_max_threads` and `GOMP_parallel`, to use that library's team.
 openmp = (ctypes.c_int64 * 2)()
 # OpenMP's threads do not survive a fork, and it would wait for them.

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from opsmith_runtime import unrolling
+from opsmith_runtime import import_hooks, unrolling
 
 # A bridge's name, which is that of its folder, with its library's module and array type.
 _TYPES = {"torch": ("torch", "Tensor"), "dask": ("dask.array", "Array")}
@@ -40,3 +40,13 @@ def tell_dynamo(function: Callable[..., Any], package: str, name: str) -> None:
     ]
     traced = unrolling.function(["*args", "**kwargs"], lines, function=function)
     vars(function)["_torchdynamo_inline"] = traced
+
+
+def _tell_threadpoolctl() -> None:
+    from opsmith_runtime.bridges.threadpoolctl import register
+
+    register()
+
+
+# A limit reaches only the controllers that exist as it is set, which may be before any op is used.
+import_hooks.after_import("threadpoolctl", _tell_threadpoolctl)
