@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opsmith_runtime import backends, blocks, dtypes, loading, rules
+from opsmith_runtime.dispatch import foreign
 from opsmith_runtime.dispatch.inputs import as_array, is_weak
 from opsmith_runtime.dtypes import KIND
 from opsmith_runtime.errors import AttrError, DeviceError, DTypeError, ShapeError, blaming
@@ -36,7 +37,8 @@ _KINDS = {
     "complex floating": "c",
     "numeric": "iufc",
 }
-_LITERALS = {builtins.bool, int, float, complex, list, tuple}
+_NUMBERS = {builtins.bool, int, float, complex}
+_SEQUENCES = {list, tuple}
 _STANDARD = {dtypes.named(name) for name in dtypes.GROUPS["all"] if name not in dtypes.HALVES}
 _DLPACK_HOST = (1, 3)  # kDLCPU and kDLCUDAHost
 
@@ -133,7 +135,9 @@ def asarray(
     """
     if type(obj) is np.ndarray and dtype is None and device is None and not copy:
         return obj
-    if type(obj) in _LITERALS and device is None and copy is None:
+    kind = type(obj)
+    is_literal = kind in _NUMBERS or (kind in _SEQUENCES and foreign.holds_only_plain(obj))
+    if is_literal and device is None and copy is None:
         try:
             array = np.array(obj, dtype)
             if array.dtype in _STANDARD:
@@ -146,6 +150,8 @@ def asarray(
 def _asarray(obj: Any, dtype: Any, device: Any, copy: builtins.bool | None) -> Any:
     wanted = None if dtype is None else dtypes.named(dtypes.parse(dtype))
     is_new = is_weak(obj) or isinstance(obj, list | tuple | range | np.generic)
+    if is_new:
+        foreign.check("obj", obj)
     given = None if isinstance(obj, np.generic) else wanted  # It converts as an array does.
     array = _from_values(obj, given) if is_new else as_array("obj", obj)
     dtypes.parse(array.dtype)
@@ -183,6 +189,8 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: builtins.bool | None = N
     """An array on the memory of another library's, as far as `device` and `copy` allow."""
     if not hasattr(x, "__dlpack_device__"):
         raise AttributeError(f"from_dlpack: a {type(x).__name__} does not offer DLPack")
+    if isinstance(x, np.ndarray):  # A subclass inherits DLPack, which carries only its numbers.
+        foreign.check("x", x)
     backend = backends.named("cpu" if x.__dlpack_device__()[0] in _DLPACK_HOST else "gpu")
     return asarray(backend.xp.from_dlpack(x), device=device, copy=copy)
 

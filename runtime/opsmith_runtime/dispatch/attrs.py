@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from opsmith_runtime import backends, dtypes, rules
 from opsmith_runtime.attr_types import TYPES, AttrType
+from opsmith_runtime.dispatch import foreign
 from opsmith_runtime.errors import AttrError, DTypeError
 from opsmith_runtime.schema import Attr
 from opsmith_runtime.unknowns import Unknown
@@ -21,8 +21,6 @@ class _Mismatch(Exception):
 
 def _on_host(value: Any) -> Any:
     """An array's values wherever it lies, a NumPy scalar as a 0-d array, and all else as it is."""
-    if isinstance(value, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
-        raise _Mismatch
     backend = backends.owner(value)
     if backend:
         return np.asarray(backend.to_host(value))
@@ -81,10 +79,20 @@ _NOT_NUMERIC: dict[str, Callable[[Any], Any]] = {
 }
 
 
+def refuse_foreign(name: str, value: Any) -> None:
+    """Refuse a value whose numbers alone would mislead, such as one with a unit."""
+    if not foreign.is_plain(type(value)) and not isinstance(value, type | np.dtype):
+        try:
+            foreign.check(name, value)
+        except DTypeError as error:
+            raise AttrError(str(error)) from None
+
+
 def convert(spec: Attr, value: Any) -> Any:
     """An attr's value, of its type and within its constraints. Axes are not yet checked."""
     if value is None and spec.takes_none:
         return None
+    refuse_foreign(spec.name, value)
     for name in spec.types:
         kind = TYPES[name]
         try:

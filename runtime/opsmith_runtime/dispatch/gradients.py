@@ -10,7 +10,15 @@ import numpy as np
 
 from opsmith_runtime import backends, bridges, dtypes
 from opsmith_runtime.backends.protocol import Backend, Function
-from opsmith_runtime.dispatch import bodies, destinations, formulas, inference, keys, snapshots
+from opsmith_runtime.dispatch import (
+    bodies,
+    destinations,
+    formulas,
+    inference,
+    keys,
+    labels,
+    snapshots,
+)
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.fused import shared
 from opsmith_runtime.dispatch.inference import Checked
@@ -57,7 +65,7 @@ class Gradient:
         ):
             hint = "call the op, and use autograd" if library == "torch" else "compute() them first"
             raise GradientError(f"{schema.name}: vjp does not take {library}'s arrays; {hint}")
-        kept, inputs = self._snapshot(*arguments, result)
+        kept, inputs, labelled = self._snapshot(*arguments, result)
         attrs = list(map(snapshots.attr, arguments[len(inputs) :]))
 
         def pullback(*gradients: Any) -> tuple[Any, ...]:
@@ -65,16 +73,27 @@ class Gradient:
                 names = ", ".join(spec.name for spec in schema.outputs)
                 message = f"the pullback takes a gradient, or None, for each output: {names}"
                 raise GradientError(f"{schema.name}: {message}")
+            if labelled:
+                self._check_labels(labelled, gradients)
             return keyed(*inputs, *gradients, *attrs, kept)  # type: ignore[no-any-return]
 
         return result, pullback
+
+    def _check_labels(self, labelled: Sequence[labels.Labelled], seeds: Sequence[Any]) -> None:
+        specs = self._backward.inputs[len(self._schema.inputs) :]
+        try:
+            labels.check_gradients(labelled, labels.among(specs, seeds))
+        except OpError as error:
+            error.blame(self._schema.name)
+            raise
 
     def _first_snapshot(self, key: Hashable, *arguments: Any) -> Any:
         schema = self._schema
         inputs = list(map(given.admit, schema.inputs, arguments))
         *attrs, result = arguments[len(inputs) :]
         if not all(map(operator.is_, inputs, arguments)):
-            return self._snapshot(*inputs, *attrs, result)
+            kept, copies, _ = self._snapshot(*inputs, *attrs, result)
+            return kept, copies, labels.among(schema.inputs, arguments)
         read: Collection[str] = schema.backward_reads
         if schema.has_formula:
             read = _read_by_formulas(inference.check(schema, inputs, attrs), result)
@@ -93,6 +112,7 @@ class Gradient:
                 for index, (spec, value) in enumerate(zip(specs, arguments, strict=False))
             ]
             if not all(map(operator.is_, arrays, arguments)):
+                labels.check_by_length(labels.among(specs, arguments))
                 return self.pulled(*arrays, *attrs, result)
             plan = self._plan(arrays, attrs, result)
             self._plans.keep(key, plan, arrays)

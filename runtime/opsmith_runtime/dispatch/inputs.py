@@ -1,13 +1,13 @@
 """What counts as an input, where the inputs lie, and their common dtype."""
 
-import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from opsmith_runtime import backends, bridges, dtypes
+from opsmith_runtime import backends, dtypes
 from opsmith_runtime.backends.protocol import Backend
+from opsmith_runtime.dispatch import foreign
 from opsmith_runtime.dtypes import KIND, PYTHON_DEFAULT
 from opsmith_runtime.errors import DeviceError, DTypeError, ShapeError
 from opsmith_runtime.schema import Input, Schema
@@ -37,26 +37,23 @@ def is_scalar(value: Any) -> bool:
 
 
 def as_array(name: str, value: Any) -> Any:
-    """An array or a scalar as it is; anything else as NumPy takes it."""
+    """An array or a scalar as it is; anything else as NumPy takes it, if that loses nothing."""
     if type(value) is np.ndarray or is_scalar(value):
         return value
-    if isinstance(value, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
-        raise DTypeError(
-            f"{name} is a masked array, whose mask would be lost; pass {name}.filled()"
-        )
     if not isinstance(value, np.ndarray) and backends.owner(value):
         return value
-    if bridges.needed_for([value]) == "dask":
-        raise DTypeError(f"{name} is a Dask array, which would be computed here; call compute()")
+    foreign.check(name, value)
     try:
-        array = np.asarray(value)
+        array = np.asanyarray(value)
     except ValueError as error:
         raise ShapeError(f"{name} is not an array: {error}") from None
     except (TypeError, RuntimeError) as error:
         raise DTypeError(f"{name} is not an array: {error}") from None
     if array.dtype.kind == "O" and array.ndim == 0:
         raise DTypeError(f"{name} must be an array, not {type(value).__name__}")
-    return array
+    if type(array) is not np.ndarray and array is not value:
+        foreign.check(f"np.asanyarray({name})", array)
+    return np.asarray(array)
 
 
 def admit(spec: Input, value: Any, convert: Callable[[str, Any], Any] = as_array) -> Any:
