@@ -93,7 +93,7 @@ def test_several_outputs_come_from_one_pass(generate):
         (opsmith.asarray, DTypeError, "would be computed"),
         (lambda x: opsmith.to_device(x, "cpu"), DTypeError, "would be computed"),
         (lambda x: opsmith.exp(x, out=X.copy()), AttrError, "exp: .* no `out`"),
-        (lambda x: opsmith.sum(x, axis=x[0, 0].astype(int)), AttrError, "sum: axis must"),
+        (lambda x: opsmith.sum(x, axis=x[0, 0].astype(int)), AttrError, "sum: axis is lazy"),
         (lambda x: opsmith.exp(x[x > 0]), ShapeError, "compute_chunk_sizes"),
         (lambda x: opsmith.add(x, x[1:]), ShapeError, "add: shapes"),
         (lambda x: opsmith.exp(da.ma.masked_less(x, 0)), DTypeError, "masked"),
@@ -103,6 +103,82 @@ def test_several_outputs_come_from_one_pass(generate):
 def test_what_cannot_be_lazy_is_refused(attempt, error, message):
     with pytest.raises(error, match=message):
         attempt(da.from_array(X, 20))
+
+
+def declared_as_float32(change):
+    """Ones, whose last block is not what the array declares."""
+
+    def block(x, block_id):
+        return change(x) if block_id == (1, 1) else x
+
+    return da.ones((4, 4), chunks=2, dtype="f4").map_blocks(block, meta=np.empty((0, 0), "f4"))
+
+
+ROUTES = {
+    "elementwise": (opsmith.square, np.ones((4, 4))),
+    "other chunks": (
+        lambda x: opsmith.multiply(x, da.ones(4, chunks=3, dtype="f4")),
+        np.ones((4, 4)),
+    ),
+    "in parts": (opsmith.sum, 16),
+    "two rounds": (lambda x: opsmith.var(x, axis=0), np.zeros(4)),
+    "gathered": (opsmith.softmax, np.full((4, 4), 0.25)),
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("dtype", ["f8", "f2", "i1", ">f4"])
+def test_a_block_of_another_dtype_is_converted(route, dtype):
+    op, expected = ROUTES[route]
+    assert_same(computed(op(declared_as_float32(lambda x: x.astype(dtype)))), np.float32(expected))
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        (lambda x: x[:1], ShapeError, r"has shape \(1, 2\), and its chunks say \(2, 2\)"),
+        (lambda x: np.tile(x, 2), ShapeError, r"has shape \(2, 4\)"),
+        (lambda x: x[0], ShapeError, r"has shape \(2,\)"),
+        (lambda x: 1.0, ShapeError, r"has shape \(\)"),
+        (lambda x: x * 1j, DTypeError, "is complex64, and does not fit"),
+        (lambda x: x * np.float64(1e300), DTypeError, "is float64, and does not fit"),
+        (lambda x: x.astype(object), DTypeError, "is object"),
+        (lambda x: np.ma.masked_equal(x, 1), DTypeError, "is a masked array"),
+    ],
+)
+def test_a_block_that_cannot_be_what_its_array_declares_is_refused(route, change, error, message):
+    result = ROUTES[route][0](declared_as_float32(change))
+    with pytest.raises(error, match=rf"^\w+: a block of x1? {message}"):
+        computed(result)
+
+
+@pytest.mark.parametrize(
+    ("value", "fits"),
+    [(3, True), (3.0, True), (300, False), (-1, False), (0.5, False), (np.nan, False)],
+)
+def test_a_block_becomes_integers_only_if_it_keeps_its_values(value, fits):
+    total = opsmith.sum(da.from_delayed(dask.delayed(np.full)(2, value), (2,), "uint8"))
+    if fits:
+        assert computed(total) == 6
+    else:
+        with pytest.raises(DTypeError, match="does not fit the array's dtype, uint8"):
+            computed(total)
+
+
+def test_a_result_is_checked_again_once_it_is_assigned_to():
+    result = opsmith.exp(da.ones(4, chunks=2))
+    assert len(opsmith.exp(result).dask.layers) == len(result.dask.layers) + 1
+    result[0] = np.ma.masked
+    with pytest.raises(DTypeError, match="masked array"):
+        computed(opsmith.sum(result))
+
+
+def test_blocks_that_dask_itself_misdeclares_are_right():
+    wider = da.percentile(da.ones(4, chunks=2, dtype="f4"), [30, 50]).rechunk(1)
+    assert_same(computed(opsmith.sum(wider)), np.float32(2))
+    number = da.from_delayed(dask.delayed(0.1), (), "f8")
+    assert_same(computed(opsmith.add(np.zeros(1, "f4"), number)), [0.1])
 
 
 def test_ops_pickle_by_name_and_equal_calls_are_one_graph():

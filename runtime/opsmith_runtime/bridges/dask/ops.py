@@ -6,11 +6,10 @@ from functools import partial
 from typing import Any
 
 import dask.array as da
-import numpy as np
 from dask.array.core import normalize_chunks
 
 from opsmith_runtime import signatures
-from opsmith_runtime.bridges.dask import blocks, reductions
+from opsmith_runtime.bridges.dask import blocks, guards, reductions
 from opsmith_runtime.bridges.dask.blocks import Labelled, Result
 from opsmith_runtime.dispatch import inference
 from opsmith_runtime.dispatch import inputs as given
@@ -40,8 +39,9 @@ class Bridge:
             )
         if schema.has_lists:
             raise DTypeError("an op with a list of arrays cannot be split among chunks")
+        convert = partial(_admitted, schema.name)
         values = [
-            given.admit(s, v, _admitted) for s, v in zip(schema.inputs, arguments, strict=False)
+            given.admit(s, v, convert) for s, v in zip(schema.inputs, arguments, strict=False)
         ]
         outlines = [Meta(v.shape, v.dtype) if isinstance(v, da.Array) else v for v in values]
         call = inference.check(schema, outlines, arguments[count:])
@@ -55,7 +55,7 @@ class Bridge:
         ]
         if schema.align:
             call.attrs[schema.align] = -1
-        return self._op.gather(self._graph(call, values, metas))
+        return self._op.gather(list(map(guards.trusted, self._graph(call, values, metas))))
 
     def _graph(self, call: Checked, values: list[Any], metas: list[Meta]) -> list[Any]:
         schema, signature = self._schema, signatures.of(self._schema)
@@ -92,15 +92,13 @@ class Bridge:
         return blocks.mapped(schema.name, function, arguments, split, results)
 
 
-def _admitted(name: str, value: Any) -> Any:
+def _admitted(op: str, name: str, value: Any) -> Any:
     if not isinstance(value, da.Array):
         value = given.as_array(name, value)
         return value if given.is_scalar(value) else da.from_array(value)
     if any(map(math.isnan, value.shape)):
         raise ShapeError(f"{name} has chunks of unknown size; call compute_chunk_sizes() first")
-    if isinstance(value._meta, np.ma.MaskedArray):
-        given.as_array(name, value._meta)
-    return _without_empty_chunks(value)
+    return _without_empty_chunks(guards.guarded(op, name, value))
 
 
 def _without_empty_chunks(array: Any) -> Any:
