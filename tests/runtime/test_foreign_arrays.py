@@ -168,6 +168,8 @@ PAIRINGS = {
     "asarray": lambda a, b: opsmith.asarray([a, b]),
     "a gradient": lambda a, b: opsmith.vjp.square(a)[1](b),
     "beside a tensor": lambda a, b: opsmith.where(torch.tensor(True), a, b),
+    "as tensors": lambda a, b: opsmith.torch.add(a, b),
+    "as a list of tensors": lambda a, b: opsmith.torch.stack([a, b]),
     "beside a Dask array": lambda a, b: opsmith.where(da.ones(3, dtype=bool), a, b),
 }
 
