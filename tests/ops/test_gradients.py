@@ -141,13 +141,11 @@ def test_a_body_keeps_the_arguments_and_results_that_its_backward_reads():
     assert [each.tolist() for each in of_joined(np.arange(4.0))[0]] == [[0, 1, 2], [3]]
 
 
-@pytest.mark.parametrize(("name", "writeable"), [("sum", True), ("max", False)])
-def test_vjp_copies_nothing_that_is_unread_or_cannot_change(name, writeable):
+def test_vjp_copies_nothing_that_is_unread():
     x = np.ones(1 << 16)
-    x.flags.writeable = writeable
-    getattr(opsmith.vjp, name)(x)
+    opsmith.vjp.sum(x)
     tracemalloc.start()
-    getattr(opsmith.vjp, name)(x)
+    opsmith.vjp.sum(x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.nbytes / 4

@@ -10,7 +10,15 @@ from typing import Any
 
 from opsmith_runtime import backends, bridges, extensions, loading, unrolling
 from opsmith_runtime.backends.protocol import Backend, Function
-from opsmith_runtime.dispatch import bodies, destinations, formulas, inference, keys, selection
+from opsmith_runtime.dispatch import (
+    bodies,
+    destinations,
+    formulas,
+    inference,
+    keys,
+    labels,
+    selection,
+)
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.inference import Checked
 from opsmith_runtime.dispatch.inputs import Place
@@ -86,6 +94,7 @@ class Op:
         attrs, out = arguments[count:-1], arguments[-1]
         try:
             late = [v for spec, v in zip(schema.attrs, attrs, strict=True) if spec in self._late]
+            labels.check(schema, arguments[:count], attrs)
             if library := bridges.needed_for(arguments[:count]):
                 plan = self._bridged(self.bridge(library), attrs)
                 if all(type(each) in bridges.PLAIN for each in attrs):
