@@ -23,8 +23,9 @@ def get_num_threads() -> int:
 
 
 def limit(count: int) -> None:
-    """Follow a limit that is meant for every library, unless the user chose a number for ours."""
-    wanted.value = _chosen or (min(count, _cores) if count > 0 else _cores)
+    """Follow a limit that is meant for every library, up to the number that the user chose."""
+    most = _chosen or _cores
+    wanted.value = min(count, most) if count > 0 else most
 
 
 def _openmp_limit() -> int:
@@ -38,7 +39,7 @@ _cores = min(cores.usable(), MAX_THREADS)
 _chosen = environment.whole_number("OPSMITH_NUM_THREADS", 0, 1, MAX_THREADS)
 # Native code reads this word.
 wanted = ctypes.c_int64()
-limit(_openmp_limit())
+limit(_chosen or _openmp_limit())
 # And these: the addresses of `omp_get_max_threads` and `GOMP_parallel`, to use that library's team.
 openmp = (ctypes.c_int64 * 2)()
 # OpenMP's threads do not survive a fork, and it would wait for them.

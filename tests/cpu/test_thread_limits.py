@@ -40,7 +40,7 @@ for chosen in (None, 5):
     print(opsmith.get_num_threads())
 print(type(threadpoolctl.__loader__).__name__)
 """
-    assert printed(script).split() == ["1", "8", "5", "5", "SourceFileLoader"]
+    assert printed(script).split() == ["1", "8", "1", "5", "SourceFileLoader"]
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts threads in /proc")

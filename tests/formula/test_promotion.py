@@ -242,3 +242,8 @@ def test_arithmetic_on_indices_is_float64_until_it_meets_an_array(indexed):
     assert abs(found - expected).max() < 1e-7
     ticks = np.int32([2**31 - 1])
     assert_same(indexed.timed(np.float32([1]), ticks), np.sin(0.1 * ticks).astype("float32"))
+
+
+def test_a_loop_takes_a_batch_of_one(indexed):
+    assert_same(indexed.between(np.arange(5), 1, [3]), [3])
+    assert_same(indexed.between(np.arange(5)[None], [[0], [1]], [[3]]), [[3], [3]])

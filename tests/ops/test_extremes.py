@@ -240,7 +240,6 @@ def test_a_line_to_an_infinity_has_its_ends(start, stop, values):
     assert opsmith.linspace(start, stop, 1).tolist() == values[:1]
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_chunks_of_a_dask_array_do_not_overflow_either():
     da = pytest.importorskip("dask.array")
     x = da.from_array(np.repeat(np.array([1e308, -1e308]), 50), 30)

@@ -161,7 +161,7 @@ class _Writer:
         shape = self._spread([*node.indices, *self._around])
         around, self._around = self._around, [*self._around, *node.indices]
         states = [f"s{self._numbers[node]}_{slot}" for slot in range(len(parts.states))]
-        count, spread = self._values[parts.count], partial(_copied, xp, shape)
+        count, spread = self._values[parts.count], partial(_as_state, xp, shape)
         lines = [
             f"{s} = {self._call(spread, self._values[f])}"
             for s, f in zip(states, parts.firsts, strict=True)
@@ -370,6 +370,11 @@ def _broadcast(shapes: Sequence[Shape]) -> Shape:
 
 def _copied(xp: ModuleType, shape: Shape, value: Any) -> Any:
     return xp.broadcast_to(value, shape).copy()
+
+
+def _as_state(xp: ModuleType, shape: Shape, value: Any) -> Any:
+    """A value may have further axes of size 1 in front, as in a batch of one."""
+    return _copied(xp, (1,) * (value.ndim - len(shape)) + shape, value).reshape(shape)
 
 
 def _picked(xp: ModuleType, array: Any, *places: Any) -> Any:

@@ -6,9 +6,11 @@ another's result, as in a variance, is a further round. The last round gives the
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any
 
 import dask.array as da
+from dask.core import flatten
 
 from opsmith_runtime import backends, dtypes
 from opsmith_runtime.bridges.dask import blocks
@@ -21,6 +23,7 @@ from opsmith_runtime.formula.graph import AXIS, Node, Program, Subscripts
 from opsmith_runtime.formula.lowering import has_loop
 from opsmith_runtime.formula.second_routes import always_scaled
 from opsmith_runtime.meta import Meta
+from opsmith_runtime.quiet import quiet
 
 
 def _program(call: Checked) -> Program:
@@ -60,9 +63,14 @@ def _kept(call: Checked) -> Subscripts:
 
 
 def _on_blocks(op: Op, outlines: list[Any], attrs: list[Any], number: int, *arrays: Any) -> Any:
-    """`outlines` stand for the whole inputs, and so does each of them where its block is None."""
+    """`outlines` stand for the whole inputs, and so does each of them where its block is None.
+
+    The blocks are followed by a tuple of totals for each earlier round. A round that is not the
+    last gives such a tuple.
+    """
     call = inference.check(op.schema, outlines, attrs)
-    program, count = _rounds(_program(call), _kept(call))[number], len(outlines)
+    rounds, count = _rounds(_program(call), _kept(call)), len(outlines)
+    program, arrays = rounds[number], (*arrays[:count], *chain.from_iterable(arrays[count:]))
     place = given.place_of([("a block", each) for each in arrays])
     backend = place.backend if place else backends.named("cpu")
     values: list[Any] = []
@@ -76,7 +84,18 @@ def _on_blocks(op: Op, outlines: list[Any], attrs: list[Any], number: int, *arra
             values.append(array)
             metas.append(Meta(given.shape_of(array), meta.dtype))
     results = formulas.on_part(call, program, backend, values, metas)
-    return results[0] if len(results) == 1 else results
+    return results[0] if len(results) == 1 and program is rounds[-1] else tuple(results)
+
+
+def _combined(reductions: Sequence[str], parts: Any, **options: Any) -> Any:
+    """One tuple of totals from nested lists of them. Dask also passes a lone one, or its meta."""
+    if type(parts) is not list:
+        return parts
+    backend = backends.owner(next(flatten(parts))[0]) or backends.named("cpu")
+    stacks = map(backend.xp.stack, zip(*flatten(parts), strict=True))
+    return tuple(
+        quiet().run(getattr(stack, name), 0) for name, stack in zip(reductions, stacks, strict=True)
+    )
 
 
 def in_parts(
@@ -94,14 +113,15 @@ def in_parts(
     *rounds, _ = _rounds(program, kept)
     totals: list[Labelled] = []
     for number, each in enumerate(rounds):
-        results = [Result(axes, dtypes.named(node.dtype), {}) for node in each.outputs]
-        parts = blocks.mapped(
-            name, partial(function, number), [*arguments, *totals], axes, results, reduced
+        # The blocks are tuples, so that one tree combines all of a round's reductions.
+        result = Result(axes, dtypes.named(each.outputs[0].dtype), {})
+        (parts,) = blocks.mapped(
+            name, partial(function, number), [*arguments, *totals], axes, [result], reduced
         )
-        totals += [
-            Labelled(getattr(da, node.op)(part, axis=reduced, keepdims=True), axes)
-            for node, part in zip(each.outputs, parts, strict=True)
-        ]
+        combine = partial(_combined, [node.op for node in each.outputs])
+        options = {"dtype": parts.dtype, "meta": parts._meta, "name": name, "concatenate": False}
+        total = da.reduction(parts, combine, combine, reduced, keepdims=True, **options)
+        totals.append(Labelled(total, axes))
     split = [axis for axis in axes if axis not in reduced]
     labels = [
         a if a in split else f"axis {a}" for a in axes if a in split or metas[0].ndim == len(axes)
