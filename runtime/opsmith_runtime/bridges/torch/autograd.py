@@ -1,5 +1,6 @@
 """A node in PyTorch's graph for a call. Whatever has no gradient raises if it is reached."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from typing import Any
@@ -8,13 +9,15 @@ import torch
 from torch.autograd import forward_ad
 
 from opsmith_runtime import backends, bridges
-from opsmith_runtime.bridges.torch.kernels import flat
+from opsmith_runtime.bridges.torch import orders, saving
+from opsmith_runtime.bridges.torch.frames import never_entered
 from opsmith_runtime.bridges.torch.schemas import plain
-from opsmith_runtime.bridges.torch.tensors import ORDINARY
+from opsmith_runtime.bridges.torch.tensors import ORDINARY, flat
 from opsmith_runtime.dispatch.destinations import nested
 from opsmith_runtime.errors import GradientError
 
-# From the seeds, the outputs, which input tensors want a gradient, the arguments and `numbers`.
+# From the seeds, the outputs, which input tensors want a gradient, the order of each such gradient,
+# the arguments and `numbers`.
 Backward = Callable[..., list[Any]]
 
 Tensor = torch.Tensor
@@ -22,28 +25,38 @@ _HOLE = object()
 
 
 class _Node(torch.autograd.Function):  # type: ignore[misc]
-    """Its first argument is what runs, what is kept, and a list that gets a nested result."""
+    """Its first argument is what runs, what is kept, `reads`, the arguments, and a result's box."""
 
     @staticmethod
+    @never_entered
     def forward(ctx: Any, call: Any, *tensors: Any) -> Any:
-        run, ctx.kept, keeps_outputs, box = call
+        run, ctx.kept, reads, arguments, box = call
         result = run()
+        marks = reads(arguments, ctx.kept[-1], result)
         is_one = isinstance(result, Tensor)
         if not is_one:
             box.append(result)
             result = tuple(flat(result))
-        if keeps_outputs:
+        ctx.orders = [orders.of_gradient(each) for each in tensors if each.requires_grad]
+        if len(marks) > len(tensors):
             tensors += (result,) if is_one else result
+        ctx.unread = None
+        if not all(marks):
+            ctx.unread = list(map(_unless_read, tensors, marks))
+            tensors = tuple(itertools.compress(tensors, marks))
         ctx.save_for_backward(*tensors)
         ctx.set_materialize_grads(False)
         return result
 
     @staticmethod
+    @never_entered
     def backward(ctx: Any, *seeds: Any) -> Any:
         saved, wanted = ctx.saved_tensors, ctx.needs_input_grad[1:]
+        if ctx.unread is not None:
+            saved = _filled(ctx.unread, iter(saved))
         backward, outline, numbers = ctx.kept
         arguments = _filled(outline, iter(saved))
-        gradients = backward(seeds, saved[len(wanted) :], wanted, arguments, numbers)
+        gradients = backward(seeds, saved[len(wanted) :], wanted, ctx.orders, arguments, numbers)
         if len(gradients) == len(wanted):
             return None, *gradients
         rest = iter(gradients)
@@ -51,13 +64,16 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
 
 
 class Recorder:
-    """With `keeps_outputs`, `backward` gets those. The first `count` arguments are inputs."""
+    """`backward` gets a placeholder for each tensor that it never `reads`.
 
-    def __init__(self, name: str, backward: Backward, keeps_outputs: bool) -> None:
+    The first `count` arguments of a call are inputs.
+    """
+
+    def __init__(self, name: str, backward: Backward, reads: saving.Reads) -> None:
         # PyTorch names a `grad_fn` after its class. Its own `apply` only adds torch.func.
         node: Any = type(name, (_Node,), {})
         self._apply = super(torch.autograd.Function, node).apply  # type: ignore[misc]
-        self._backward, self._keeps_outputs = backward, keeps_outputs
+        self._backward, self._reads = backward, reads
 
     def follow(
         self, run: Callable[[], Any], arguments: Sequence[Any], count: int, numbers: Any
@@ -93,11 +109,15 @@ class Recorder:
                 outline[at] = plain(value)
         box: list[Any] = []
         kept = self._backward, outline, numbers
-        outputs = self._apply((run, kept, self._keeps_outputs, box), *tensors)
+        outputs = self._apply((run, kept, self._reads, arguments, box), *tensors)
         if not box:
             return outputs
         rest = iter(outputs)
         return nested(lambda _: next(rest), box.pop())
+
+
+def _unless_read(tensor: Any, is_read: bool) -> Any:
+    return _HOLE if is_read else saving.placeholder(tensor)
 
 
 def _outlined(value: Any) -> Any:
@@ -119,8 +139,10 @@ def _filled(outline: list[Any], tensors: Iterator[Any]) -> list[Any]:
     ]
 
 
-def refusing(message: str) -> Backward:
+def refusing(name: str, message: str) -> Recorder:
+    """For an op whose arguments are all inputs, and that has no gradient."""
+
     def backward(*arguments: Any) -> list[Any]:
         raise GradientError(message)
 
-    return backward
+    return Recorder(name, backward, lambda arguments, *_: [False] * len(flat(arguments)))

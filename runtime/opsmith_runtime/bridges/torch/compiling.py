@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import Any
 
 import torch
-from torch._C._dynamo import eval_frame
 
-from opsmith_runtime.bridges.torch.kernels import flat
+from opsmith_runtime.bridges.torch.frames import never_entered
+from opsmith_runtime.bridges.torch.tensors import flat
 
 
 def call(
@@ -23,9 +23,7 @@ def call(
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _never_enter(package: str, name: str) -> None:
     """After a graph break, `torch.compile` would try the op's function and all that it calls."""
-    code = getattr(import_module(package), name).__code__
-    skip = eval_frame._FrameAction.SKIP
-    eval_frame.set_code_exec_strategy(code, eval_frame._FrameExecStrategy(skip, skip))
+    never_entered(getattr(import_module(package), name))
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]

@@ -6,47 +6,30 @@ from contextlib import nullcontext
 from functools import cache
 from typing import Any, NoReturn
 
+import numpy as np
 import torch
 
-from opsmith_runtime import backends, bridges, dtypes, unrolling
-from opsmith_runtime.bridges.torch import schemas, sizes, tensors
-from opsmith_runtime.bridges.torch.tensors import as_array, as_tensor
+from opsmith_runtime import backends, bridges, unrolling
+from opsmith_runtime.bridges.torch import cpu, orders, outlines, schemas, sizes, tensors
+from opsmith_runtime.bridges.torch.cpu import lending
+from opsmith_runtime.bridges.torch.results import Order, as_result, empty
+from opsmith_runtime.bridges.torch.schemas import as_attr
+from opsmith_runtime.bridges.torch.tensors import as_array, flat, items
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.destinations import arrays, nested
 from opsmith_runtime.dispatch.gradients import Gradient
 from opsmith_runtime.dispatch.op import Op
-from opsmith_runtime.errors import AttrError, DeviceError, GradientError, KernelError
+from opsmith_runtime.errors import AttrError, DeviceError, GradientError
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import Attr
 
 Tensor = torch.Tensor
 
 
-def _items(value: Any) -> Sequence[Any]:
-    return value if isinstance(value, list | tuple) else (value,)
-
-
-def flat(values: Sequence[Any]) -> list[Any]:
-    """The tensors among some values, and among the items of those that are lists."""
-    return [each for value in values for each in _items(value) if isinstance(each, Tensor)]
-
-
-def _attr(spec: Attr, value: Any) -> Any:
-    """As the op takes it."""
-    if isinstance(value, torch.dtype):
-        return tensors.name_of(value)
-    if "device" in spec.types and value is not None:
-        kind = schemas.device_of(value).type
-        if kind not in ("cpu", "cuda"):
-            raise DeviceError(f"the device is {value}; only cpu and cuda are supported")
-        return "gpu" if kind == "cuda" else "cpu"
-    return schemas.plain(value)
-
-
 def _place(device: Any, arguments: Sequence[Any]) -> Any:
     """The context in which to run a call whose results go to a device."""
     cuda = [each for each in (device, *(t.device for t in flat(arguments))) if each.type == "cuda"]
-    return tensors.on_the_stream_of(cuda[0]) if cuda else nullcontext()
+    return tensors.cuda().working_on(cuda[0]) if cuda else nullcontext()
 
 
 class Kernels:
@@ -61,7 +44,7 @@ class Kernels:
         self._op, self._schema, self._count = op, schema, len(schema.inputs)
         self._gradient = cache(lambda wanted: Gradient(op, wanted))
         self._has_views = any(spec.view_of for spec in schema.outputs)
-        self._floats = schemas.floats(schema)
+        self._orders = orders.Known(schema).of if schema.has_formula else None
         self.on_the_cpu: Callable[..., Any] | None = None
         self.back_on_the_cpu: Callable[..., list[Any]] | None = None
         has_device = any("device" in spec.types for spec in schema.attrs)
@@ -74,24 +57,33 @@ class Kernels:
         attrs = unrolling.numbered("a", schema.attrs)
         names = {
             **{f"s{name}": spec for name, spec in (inputs | attrs).items()},
-            **{each.__name__: each for each in (Tensor, as_array, as_tensor, nested, _attr)},
+            **{each.__name__: each for each in (Tensor, as_array, as_result, nested, as_attr)},
+            **cpu.NAMES,
+            "ndarray": np.ndarray,
+            "orders_of": self._orders,
             "other": schemas.as_input,
             "plain": bridges.PLAIN,
             "op": self._op,
             "pullback": cache(self._pullback),
             "refuse": self._refuse,
         }
-        passed = ", ".join(
-            f"as_array({x}) if isinstance({x}, Tensor) else"
+        converted = [
+            f"{x} = as_array({x}) if isinstance({x}, Tensor) else"
             f" {x} if type({x}) in plain else other(s{x}.name, {x})"
             for x in inputs
-        )
-        rest = "".join(f"{a} if type({a}) in plain else _attr(s{a}, {a}), " for a in attrs)
-        is_single = len(schema.outputs) == 1
-        lines = [
-            f"result = op.call({passed}, {rest}None)",
-            "return as_tensor(result)" if is_single else "return nested(as_tensor, result)",
         ]
+        converted += [f"if type({a}) not in plain: {a} = as_attr(s{a}, {a})" for a in attrs]
+        passed, is_single = ", ".join([*inputs, *attrs]), len(schema.outputs) == 1
+        lines = [*converted, *cpu.lines(f"result = op.call({passed}, None)")]
+        if schema.has_formula:
+            strided = [f"type({x}) is ndarray and not {x}.flags.c_contiguous" for x in inputs]
+            each = "result._make(map(as_result, result, orders))"
+            lines += [
+                f"if {' or '.join(strided) if orders.keeps_contiguous(schema) else True}:",
+                f" orders = orders_of({passed}, None)",
+                f" return {'as_result(result, *orders)' if is_single else each}",
+            ]
+        lines += ["return as_result(result)" if is_single else "return nested(as_result, result)"]
         self.on_the_cpu = unrolling.function([*inputs, *attrs], lines, **names)
         seeds = unrolling.numbered("d", schema.outputs)
         result = "as_array(outputs[0])" if is_single else "nested(as_array, outputs)"
@@ -100,10 +92,14 @@ class Kernels:
             *(f"{d} = None if {d} is None else as_array({d})" for d in seeds),
             f"result = {result} if outputs else None",
             f"pulled, places = pullback(wanted, {', '.join(f'type({x})' for x in inputs)})",
-            f"all = pulled({passed}, {', '.join(seeds)}, {rest}result)",
-            "return [refuse(at) if all[at] is None else as_tensor(all[at]) for at in places]",
+            *converted,
+            *cpu.lines(f"all = pulled({', '.join([*inputs, *seeds, *attrs])}, result)"),
+            "found = []",
+            "for at, order in zip(places, orders):",
+            " found.append(refuse(at) if all[at] is None else as_result(all[at], order))",
+            "return found",
         ]
-        parameters = ["seeds", "outputs", "wanted", *inputs, *attrs]
+        parameters = ["seeds", "outputs", "wanted", "orders", *inputs, *attrs]
         if schema.has_gradient:
             self.back_on_the_cpu = unrolling.function(parameters, lines, **names)
 
@@ -117,7 +113,7 @@ class Kernels:
         raise GradientError(f"there is no gradient for {self._schema.inputs[place].name}")
 
     def _attrs(self, arguments: Sequence[Any]) -> list[Any]:
-        return list(map(_attr, self._schema.attrs, arguments[self._count :]))
+        return list(map(as_attr, self._schema.attrs, arguments[self._count :]))
 
     def _device(self, arguments: Sequence[Any]) -> Any:
         """Where the results go."""
@@ -154,29 +150,34 @@ class Kernels:
         with _place(device, arguments):
             inputs = self._arrays(arguments, numbers, device)
             attrs = self._attrs(arguments)
-            result = self._op.call(*inputs, *attrs, None)
+            result = lending(self._op.call, *inputs, *attrs, None)
             if self._has_views:
                 pairs = zip(self._schema.attrs, attrs, strict=True)
                 may_copy = not any(_forbids_a_copy(*pair) for pair in pairs)
-                result = nested(lambda array: _unshared(array, inputs, may_copy), result)
-            return nested(as_tensor, result)
+                result = lending(nested, lambda array: _unshared(array, inputs, may_copy), result)
+            found = self._orders(*inputs, *attrs, None) if self._orders else None
+            return _in_order(as_result, result, found)
 
     def backward(
         self,
         seeds: Sequence[Any],
         outputs: Sequence[Any],
         wanted: Sequence[bool],
+        orders: Sequence[Order],
         arguments: Sequence[Any],
         numbers: Sequence[int] = (),
     ) -> list[Any]:
-        """The gradient of each input tensor that is `wanted`. A formula needs no `outputs`."""
+        """The gradient of each input tensor that is `wanted`, in its one of `orders`.
+
+        A formula needs no `outputs`.
+        """
         if not self._schema.has_gradient:
             raise GradientError("the op has no gradient")
         # Each tensor, with the place of its input and its place in that, which may be a list.
         held = [
             (tensor, at, item)
             for at, value in enumerate(arguments[: self._count])
-            for item, tensor in enumerate(_items(value))
+            for item, tensor in enumerate(items(value))
             if isinstance(tensor, Tensor)
         ]
         targets = list(itertools.compress(held, wanted))
@@ -190,12 +191,12 @@ class Kernels:
             if outputs:
                 results = self._by_output(list(map(as_array, outputs)), inputs, attrs)
                 result = results[0] if len(results) == 1 else results
-            gradients = pulled(*inputs, *given_seeds, *attrs, result)
+            gradients = lending(pulled, *inputs, *given_seeds, *attrs, result)
             found = []
-            for tensor, at, item in targets:
-                if (gradient := _items(gradients[at])[item]) is None:
+            for (tensor, at, item), order in zip(targets, orders, strict=True):
+                if (gradient := items(gradients[at])[item]) is None:
                     self._refuse(at)
-                found.append(as_tensor(gradient).to(tensor.device))
+                found.append(as_result(gradient, order).to(tensor.device))
             return found
 
     def _by_output(self, values: list[Any], inputs: list[Any], attrs: list[Any]) -> list[Any]:
@@ -209,49 +210,34 @@ class Kernels:
         return [nested(lambda meta: next(rest), each) for each in metas]
 
     def fake(self, arguments: Sequence[Any], numbers: Sequence[int]) -> Any:
-        try:
-            metas = self._inferred(arguments, numbers, sizes.wrapped)
-        except KernelError:  # The rule needs real ints, so the graph is for these sizes alone.
-            metas = self._inferred(arguments, numbers, int)
+        schema = self._schema
+
+        def inferred(inputs: list[Any], attrs: list[Any]) -> tuple[Any, list[Order] | None]:
+            metas = self._op.infer(*inputs, *attrs)
+            if not schema.has_formula:
+                return metas, None
+            strides = list(map(orders.example_strides, flat(arguments[: self._count])))
+            return metas, orders.of_results(schema, inputs, attrs, strides)
+
+        metas, found = outlines.asked(inferred, schema, arguments, numbers)
         device = self._device(arguments)
 
-        def tensor(meta: Meta) -> Any:
+        def tensor(meta: Meta, order: Order = None) -> Any:
             shape = [
                 torch.library.get_ctx().new_dynamic_size() if n is None else sizes.unwrapped(n)
                 for n in meta.shape
             ]
-            return torch.empty(shape, dtype=tensors.dtype_for(meta.dtype), device=device)
+            return empty(shape, order, tensors.dtype_for(meta.dtype), device)
 
-        return nested(tensor, metas)
+        return _in_order(tensor, metas, found)
 
-    def _inferred(
-        self, arguments: Sequence[Any], numbers: Sequence[int], size: Callable[[Any], Any]
-    ) -> Any:
-        schema, places = self._schema, itertools.count()
 
-        def meta(spec: Any, tensor: Any) -> Any:
-            tensors.check(tensor)
-            name = tensors.name_of(tensor.dtype)
-            if next(places) in numbers and not spec.number:
-                return dtypes.named(name).type(0).item()
-            return Meta(map(size, tensor.shape), name)
-
-        def attr(at: int, spec: Attr) -> Any:
-            if "device" in spec.types and arguments[at] is not None:
-                _attr(spec, arguments[at])
-                return None if spec.takes_none else "cpu"  # No shape depends on it.
-            if at in self._floats and isinstance(arguments[at], Tensor | torch.SymFloat):
-                return schemas.stand_in(spec)
-            value = _attr(spec, arguments[at])
-            if isinstance(value, list):
-                return [size(each) if isinstance(each, torch.SymInt) else each for each in value]
-            if isinstance(value, torch.SymInt):
-                return int(value)
-            return float(value) if isinstance(value, torch.SymFloat) else value
-
-        inputs = given.mapped(schema, arguments[: self._count], meta)
-        attrs = itertools.starmap(attr, enumerate(schema.attrs, self._count))
-        return self._op.infer(*inputs, *attrs)
+def _in_order(make: Callable[..., Any], result: Any, orders: Sequence[Order] | None) -> Any:
+    """A result with `make` applied to each array and, if it is a formula's, to its order."""
+    if orders is None:
+        return nested(make, result)
+    rest = iter(orders)
+    return nested(lambda array: make(array, next(rest)), result)
 
 
 def _forbids_a_copy(spec: Attr, value: Any) -> bool:

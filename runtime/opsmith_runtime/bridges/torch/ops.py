@@ -1,8 +1,9 @@
 """An op as `torch.ops.PACKAGE.OP`, and the way to it, or past it, from a caller's arguments."""
 
 import itertools
+import sys
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import torch
@@ -11,12 +12,13 @@ from torch.autograd import forward_ad
 
 from opsmith_runtime import loading
 from opsmith_runtime.backends.protocol import Function
-from opsmith_runtime.bridges.torch import autograd, schemas, threads
-from opsmith_runtime.bridges.torch.kernels import Kernels, flat
-from opsmith_runtime.bridges.torch.tensors import ORDINARY
+from opsmith_runtime.bridges.torch import autocast, autograd, caches, saving, schemas, threads
+from opsmith_runtime.bridges.torch.frames import never_entered
+from opsmith_runtime.bridges.torch.kernels import Kernels
+from opsmith_runtime.bridges.torch.results import empty
+from opsmith_runtime.bridges.torch.tensors import ORDINARY, flat
 from opsmith_runtime.dispatch import destinations
 from opsmith_runtime.dispatch import inputs as given
-from opsmith_runtime.dispatch.destinations import nested
 from opsmith_runtime.dispatch.op import Op
 from opsmith_runtime.errors import DTypeError, GradientError, OpError, ShapeError, blaming
 from opsmith_runtime.registry import Registry, op_named
@@ -26,7 +28,15 @@ _LAST_KEYS = {
     keys.raw_repr()
     for keys in (_AUTOGRAD_ON_CPU, _AUTOGRAD_ON_CPU.add(_C.DispatchKey.BackendSelect))
 }
+_AUTOCAST = _C.DispatchKeySet(_C.DispatchKey.AutocastCPU).add(_C.DispatchKey.AutocastCUDA)
+# The digest is for the key of a backward graph, which PyTorch may compile on a thread of its own.
+# The orders are those of the wanted gradients, end to end.
+_BACKWARD_PARAMETERS = (
+    "str _digest, Tensor?[] _seeds, Tensor[] _outputs, bool[] _wanted, int[] _orders"
+)
 _TWICE = "a second derivative is not supported"
+# The order of a result follows from the strides of the inputs, so a compiler must keep those.
+_TAGS = (torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides)
 # For real tensors, for fake ones, and for autograd.
 _Kernels = tuple[Function, Function, Function]
 _is_compiling = torch.compiler.is_dynamo_compiling
@@ -60,10 +70,10 @@ class Bridge:
     def __init__(self, op: Op) -> None:
         schema = self._schema = op.schema
         self._gather, self._count, self._kernels = op.gather, len(schema.inputs), Kernels(op)
-        self._floats = schemas.floats(schema)
-        is_body = not schema.has_formula
+        self._changing = schemas.changing(schema)
+        self._autocast = autocast.Autocast(schema) if autocast.may_reduce(schema) else None
         # An op with no gradient fails only in its backward kernel, which may never be reached.
-        self._node = autograd.Recorder(schema.name, self._backward, schema.has_gradient and is_body)
+        self._node = autograd.Recorder(schema.name, self._backward, saving.reader(schema))
         self._forward_op: Any = None
         self._backward_op: Any = None
         if schema.package:
@@ -80,6 +90,7 @@ class Bridge:
             error.blame(self._schema.name)
             raise
 
+    @never_entered
     def _directly(self, arguments: Sequence[Any]) -> Any:
         """The result, or None if the dispatcher must see the call."""
         inputs, quick, has_gradient = arguments[: self._count], self._kernels.on_the_cpu, False
@@ -93,6 +104,8 @@ class Bridge:
                 is_watched = True
         if is_watched and self._forward_op:
             return None
+        if self._autocast and _C._is_any_autocast_enabled():
+            arguments = *self._autocast.inputs(arguments), *arguments[self._count :]
         if not (has_gradient and torch.is_grad_enabled()):
             return quick(*arguments) if quick else self._kernels.forward(arguments)
         run = partial(quick, *arguments) if quick else partial(self._kernels.forward, arguments)
@@ -118,11 +131,11 @@ class Bridge:
         return destinations.restored(result, out)
 
     def _dispatched(self, arguments: Sequence[Any]) -> Any:
-        result = self._forward_op(*schemas.encoded(self._schema, arguments, self._floats))
+        result = self._forward_op(*schemas.encoded(self._schema, arguments, self._changing))
         return self._gather(list(result) if len(self._schema.outputs) > 1 else [result])
 
     def _backward(
-        self, seeds: Any, outputs: Any, wanted: Any, arguments: Any, numbers: Any
+        self, seeds: Any, outputs: Any, wanted: Any, orders: Any, arguments: Any, numbers: Any
     ) -> list[Any]:
         inputs, quick = arguments[: self._count], self._kernels.back_on_the_cpu
         is_watched = torch.is_grad_enabled() or _is_watched()
@@ -134,26 +147,28 @@ class Bridge:
                 is_watched = True
         try:
             if is_watched and self._backward_op:
-                return self._dispatched_backward(seeds, outputs, wanted, arguments, numbers)
+                return self._dispatched_backward(seeds, outputs, wanted, orders, arguments, numbers)
             if torch.is_grad_enabled():  # An op that is made at run time has no node to refuse it.
                 raise GradientError(_TWICE)
             if quick and not numbers:
-                return quick(seeds, outputs, wanted, *arguments)
-            return self._kernels.backward(seeds, outputs, wanted, arguments, numbers)
+                return quick(seeds, outputs, wanted, orders, *arguments)
+            return self._kernels.backward(seeds, outputs, wanted, orders, arguments, numbers)
         except OpError as error:
             error.blame(self._schema.name)
             raise
 
     def _dispatched_backward(
-        self, seeds: Any, outputs: Any, wanted: Any, arguments: Any, numbers: Any
+        self, seeds: Any, outputs: Any, wanted: Any, orders: Any, arguments: Any, numbers: Any
     ) -> list[Any]:
-        values = schemas.encoded(self._schema, arguments, self._floats)
-        values[-1 - len(self._floats)] += numbers
+        values = schemas.encoded(self._schema, arguments, self._changing)
+        values[-1 - len(self._changing)] += numbers
         # Numbers and NumPy arrays have now become tensors too.
         marks = iter(wanted)
         items = given.each(self._schema, arguments[: self._count])
         wanted = [isinstance(each, torch.Tensor) and next(marks) for _, each in items]
-        return self._backward_op(list(seeds), list(outputs), wanted, *values)  # type: ignore[no-any-return]
+        targets = itertools.compress(flat(values[: self._count]), wanted)
+        axes = [a for t, order in zip(targets, orders, strict=True) for a in order or range(t.ndim)]
+        return self._backward_op(self._digest, list(seeds), list(outputs), wanted, axes, *values)  # type: ignore[no-any-return]
 
     def _register(self) -> None:
         name, parameters = schemas.op_name(self._schema), schemas.parameters(self._schema)
@@ -163,20 +178,42 @@ class Bridge:
         self._forward_op = self._define(name, signature, *self._forward_kernels(decoded))
         self._backward_op = self._define(
             f"_{self._schema.name}_backward",
-            f"(Tensor?[] _seeds, Tensor[] _outputs, bool[] _wanted, {parameters}) -> Tensor[]",
+            f"({_BACKWARD_PARAMETERS}, {parameters}) -> Tensor[]",
             *self._backward_kernels(decoded),
         )
+        if self._autocast:
+            self._register_autocast(name, self._autocast, decoded)
+
+    def _register_autocast(self, name: str, policy: autocast.Autocast, decoded: Function) -> None:
+        @never_entered
+        def cast(*values: Any) -> Any:
+            inputs = policy.inputs(*decoded(values))
+            with _C._ExcludeDispatchKeyGuard(_AUTOCAST):
+                return self._forward_op(*inputs, *values[self._count :])
+
+        kernel = blaming(cast, self._schema.name)
+        with loading.lock:
+            for key in ("AutocastCPU", "AutocastCUDA"):
+                _library(self._schema.package).impl(name, kernel, key)
+
+    @cached_property
+    def _digest(self) -> str:
+        return caches.digest(self._schema)
+
+    def _declare(self) -> None:
+        """`torch.compile` imports its caches before it traces. Meta tensors alone need none."""
+        if "torch._dynamo" in sys.modules:
+            caches.declare(f"torch.ops.{self._schema.package}.{self._schema.name}", self._digest)
 
     def _forward_kernels(self, decoded: Function) -> _Kernels:
         schema, kernels = self._schema, self._kernels
         is_single = len(schema.outputs) == 1 and not schema.outputs[0].list
 
         def for_dispatcher(result: Any) -> Any:
-            # A compiled graph relies on the strides that the fake kernel gave.
             if is_single:
-                return result.contiguous()
+                return result
             results = result if len(schema.outputs) > 1 else [result]
-            pairs = zip(schema.outputs, nested(_contiguous, results), strict=True)
+            pairs = zip(schema.outputs, results, strict=True)
             lists = [list(each) if spec.list else each for spec, each in pairs]
             return tuple(lists) if len(lists) > 1 else lists[0]
 
@@ -184,6 +221,7 @@ class Bridge:
             return for_dispatcher(kernels.forward(*decoded(values)))
 
         def fake(*values: Any) -> Any:
+            self._declare()
             return for_dispatcher(kernels.fake(*decoded(values)))
 
         def recorded(run: Any, keys: Any, *values: Any) -> Any:
@@ -198,15 +236,21 @@ class Bridge:
 
     def _backward_kernels(self, decoded: Function) -> _Kernels:
         name = self._schema.name
-        node = autograd.Recorder(f"{name}_backward", autograd.refusing(f"{name}: {_TWICE}"), False)
+        node = autograd.refusing(f"{name}_backward", f"{name}: {_TWICE}")
 
-        def real(seeds: Any, outputs: Any, wanted: Any, *values: Any) -> Any:
-            gradients = self._kernels.backward(seeds, outputs, wanted, *decoded(values))
-            return list(map(_contiguous, gradients))
+        def targets(wanted: Any, axes: Any, values: Any) -> list[tuple[Any, tuple[int, ...]]]:
+            """Each tensor that wants a gradient, and the order of that."""
+            tensors, rest = itertools.compress(flat(values[: self._count]), wanted), iter(axes)
+            return [(each, tuple(itertools.islice(rest, each.ndim))) for each in tensors]
 
-        def fake(seeds: Any, outputs: Any, wanted: Any, *values: Any) -> Any:
-            tensors = itertools.compress(flat(values[: self._count]), wanted)
-            return [each.new_empty(each.shape) for each in tensors]
+        def real(_: str, seeds: Any, outputs: Any, wanted: Any, axes: Any, *values: Any) -> Any:
+            listed = [order for _, order in targets(wanted, axes, values)]
+            orders = [None if list(order) == sorted(order) else order for order in listed]
+            return self._kernels.backward(seeds, outputs, wanted, orders, *decoded(values))
+
+        def fake(_: str, seeds: Any, outputs: Any, wanted: Any, axes: Any, *values: Any) -> Any:
+            pairs = targets(wanted, axes, values)
+            return [empty(each.shape, order, each.dtype, each.device) for each, order in pairs]
 
         def recorded(run: Any, keys: Any, *values: Any) -> Any:
             return node.follow(run, values, len(values), ())
@@ -217,6 +261,7 @@ class Bridge:
         package, own = self._schema.package, self._schema.name
         library = _library(package)
 
+        @never_entered
         def with_autograd(keys: Any, *values: Any) -> Any:
             def run() -> Any:
                 with _C._AutoDispatchBelowAutograd():
@@ -225,13 +270,9 @@ class Bridge:
             return recorded(run, keys, *values)
 
         with loading.lock:
-            library.define(name + signature, tags=[torch.Tag.pt2_compliant_tag])
-            library.impl(name, blaming(real, own), "CompositeExplicitAutograd")
+            library.define(name + signature, tags=_TAGS)
+            library.impl(name, blaming(never_entered(real), own), "CompositeExplicitAutograd")
             library.impl(name, blaming(with_autograd, own), "Autograd", with_keyset=True)
             torch.library.register_fake(f"{package}::{name}", blaming(fake, own), lib=library)
         overload = getattr(getattr(torch.ops, package), name).default
         return overload
-
-
-def _contiguous(tensor: Any) -> Any:
-    return tensor.contiguous()

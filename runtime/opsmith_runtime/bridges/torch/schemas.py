@@ -1,23 +1,25 @@
 """An op's arguments in the types of PyTorch's dispatcher. `torch.compile` traces `encoded`.
 
 An attr of several types has an optional parameter for each. A Python number that stands for an
-input goes as a 0-d tensor, and the parameter `numbers` says which those are. After it, each float
+input goes as a 0-d tensor, and the parameter `numbers` says which those are. After it, each numeric
 attr that may change from call to call has a parameter for a 0-d tensor to take its place.
 """
 
+import dis
+import math
 from collections.abc import Callable, Sequence
+from types import CodeType
 from typing import Any
 
 import numpy as np
 import torch
 from torch.fx.experimental.symbolic_shapes import has_static_value
 
-from opsmith_runtime import bridges, dtypes
+from opsmith_runtime import bridges, dtypes, loading, signatures
 from opsmith_runtime.attr_types import TYPES
-from opsmith_runtime.bridges.torch.tensors import DTYPES, as_tensor
+from opsmith_runtime.bridges.torch.tensors import DTYPES, as_tensor, items, name_of
 from opsmith_runtime.dispatch import inputs as given
-from opsmith_runtime.dispatch.params import late_attrs
-from opsmith_runtime.errors import AttrError, DTypeError, GradientError
+from opsmith_runtime.errors import AttrError, DeviceError, DTypeError, GradientError
 from opsmith_runtime.schema import REQUIRED, Attr, Schema
 
 _INTEGERS = (int, torch.SymInt)
@@ -30,6 +32,7 @@ _NUMBERS = {
     **dict.fromkeys([float, torch.SymFloat], torch.float64),
     complex: torch.complex128,
 }
+_CHANGING = {"int", "float", "scalar", "number"}
 # Those of the schema language that are not also Python's.
 _KEYWORDS = ("NoneType", "Ellipsis")
 
@@ -40,16 +43,32 @@ def op_name(schema: Schema) -> str:
     return "_" * is_taken + schema.name
 
 
-def floats(schema: Schema) -> list[int]:
-    """The places, among the arguments, of the float attrs that no shape depends on."""
-    late = late_attrs(schema)
+def changing(schema: Schema) -> list[int]:
+    """The places, among the arguments, of the numeric attrs that no output's meta depends on."""
     attrs = enumerate(schema.attrs, len(schema.inputs))
-    return [at for at, spec in attrs if spec in late and spec.types == ("float",)]
+    numeric = {at: spec.name for at, spec in attrs if _CHANGING.issuperset(spec.types)}
+    shaping = {schema.align, schema.reduce, *signatures.names_in(schema.signature or "")}
+    if numeric and schema.rule:
+        shaping |= _variables_read(loading.load(schema.rule)._infer_meta.__code__)
+    return [at for at, name in numeric.items() if name not in shaping]
 
 
-def stand_in(spec: Attr) -> float:
-    """A valid value for one of `floats`, where a tensor has the real one."""
-    return next(v for v in (*(spec.choices or ()), spec.min, spec.max, 0.0) if v is not None)
+def _variables_read(code: CodeType) -> set[str]:
+    # An instruction may name two variables.
+    named = [step.argval for step in dis.get_instructions(code) if step.opcode in dis.haslocal]
+    return {*code.co_cellvars, *(name for names in named for name in items(names))}
+
+
+def stand_in(spec: Attr, tensor: Any) -> Any:
+    """A valid value for one of `changing`, of the type that `tensor` will give it."""
+    if spec.choices:
+        return spec.choices[0]
+    bound = next(each for each in (spec.min, spec.max, 0) if each is not None)
+    is_real = tensor.dtype.is_floating_point and spec.types != ("int",)
+    if is_real or spec.types == ("float",):
+        return float(bound)
+    whole = math.floor(bound) if spec.min is None else math.ceil(bound)
+    return bool(whole) if tensor.dtype is torch.bool and "int" not in spec.types else whole
 
 
 def parameters(schema: Schema) -> str:
@@ -70,7 +89,7 @@ def parameters(schema: Schema) -> str:
             listed.append((f"{TYPES[kind].torch}{mark} {name}", default))
     required = max((at for at, (_, default) in enumerate(listed) if default is None), default=-1)
     texts = [text + f"={default}" * (at > required) for at, (text, default) in enumerate(listed)]
-    tensors = [f"Tensor? _{schema.parameters()[at]}_as_tensor=None" for at in floats(schema)]
+    tensors = [f"Tensor? _{schema.parameters()[at]}_as_tensor=None" for at in changing(schema)]
     return ", ".join([*texts, "int[] _numbers=[]", *tensors])
 
 
@@ -92,8 +111,8 @@ def results(schema: Schema) -> str:
     return f"({', '.join('Tensor' + '[]' * spec.list for spec in schema.outputs)})"
 
 
-def encoded(schema: Schema, arguments: Sequence[Any], changing: Sequence[int] = ()) -> list[Any]:
-    """From the inputs and the attrs as a caller gives them. `changing` is the op's `floats`."""
+def encoded(schema: Schema, arguments: Sequence[Any], places: Sequence[int] = ()) -> list[Any]:
+    """From the inputs and the attrs as a caller gives them. `places` is the op's `changing`."""
     found: list[Any] = []
     is_number: list[bool] = []
 
@@ -109,9 +128,10 @@ def encoded(schema: Schema, arguments: Sequence[Any], changing: Sequence[int] = 
         elif value is not None:
             value = tensor(spec.name, value)
         found.append(value)
-    tensors = {at: _changing(arguments[at]) for at in changing}
+    tensors = {at: _changing(arguments[at]) for at in places}
     for at, attr in enumerate(schema.attrs, len(schema.inputs)):
-        found += _encoded_attr(attr, arguments[at] if tensors.get(at) is None else stand_in(attr))
+        held = tensors.get(at)
+        found += _encoded_attr(attr, arguments[at] if held is None else stand_in(attr, held))
     return [*found, [at for at, each in enumerate(is_number) if each], *tensors.values()]
 
 
@@ -144,8 +164,8 @@ def _changing(value: Any) -> Any:
     if isinstance(value, torch.Tensor) and not value.ndim:
         _refuse_gradient(value)
         return value.detach().clone()
-    is_float = isinstance(value, float | torch.SymFloat)
-    return _number(value) if is_float and not has_static_value(value) else None
+    is_real = type(value) in _REALS
+    return _number(value) if is_real and not has_static_value(value) else None
 
 
 def _fits(kind: str, value: Any) -> bool:
@@ -193,6 +213,18 @@ def plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, torch.Tensor | np.ndarray | np.generic) else value
 
 
+def as_attr(spec: Attr, value: Any) -> Any:
+    """As an op takes it."""
+    if isinstance(value, torch.dtype):
+        return name_of(value)
+    if "device" in spec.types and value is not None:
+        kind = device_of(value).type
+        if kind not in ("cpu", "cuda"):
+            raise DeviceError(f"the device is {value}; only cpu and cuda are supported")
+        return "gpu" if kind == "cuda" else "cpu"
+    return plain(value)
+
+
 def _refuse_gradient(tensor: Any) -> None:
     if tensor.requires_grad and torch.is_grad_enabled():
         raise GradientError("an attr has no gradient, but its tensor requires one; detach it")
@@ -209,9 +241,9 @@ def decoder(
     schema: Schema, defaults: Sequence[Any]
 ) -> Callable[[Sequence[Any]], tuple[list[Any], Sequence[int]]]:
     """From the dispatcher's values to the inputs and the attrs, then `numbers`."""
-    count, changing = len(schema.inputs), floats(schema)
+    count, places = len(schema.inputs), changing(schema)
     has_unions = any(len(spec.types) > 1 for spec in schema.attrs)
-    end = len(defaults) - len(changing) - 1
+    end = len(defaults) - len(places) - 1
 
     def chosen(pairs: list[tuple[Any, Any]]) -> Any:
         """A caller who gives one type's parameter leaves the default in another's."""
@@ -226,7 +258,7 @@ def decoder(
             rest = zip(whole[count:], defaults[count:], strict=True)
             arguments[count:] = [chosen([next(rest) for _ in s.types]) for s in schema.attrs]
         if len(values) > end + 1:
-            for at, tensor in zip(changing, whole[end + 1 :], strict=True):
+            for at, tensor in zip(places, whole[end + 1 :], strict=True):
                 arguments[at] = arguments[at] if tensor is None else tensor
         return arguments, whole[end]
 

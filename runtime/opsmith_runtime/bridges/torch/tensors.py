@@ -1,21 +1,23 @@
 """Tensors as NumPy or CuPy arrays and back, without a copy."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from functools import cache
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.dlpack import to_dlpack
 
-from opsmith_runtime import backends, dtypes
-from opsmith_runtime.errors import DeviceError, DTypeError, GradientError
+from opsmith_runtime import backends, dtypes, loading
+from opsmith_runtime.backends.cpu.support import dlpack
+from opsmith_runtime.errors import DeviceError, DTypeError, GradientError, ShapeError
 
 ORDINARY = (torch.Tensor, torch.nn.Parameter)
 DTYPES: dict[str, Any] = {name: getattr(torch, name) for name in dtypes.GROUPS["all"]}
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
-# NumPy has these, and no tensor of one is a lazy conjugate.
-_SIMPLE = {dtype for dtype in _NAMES if not dtype.is_complex and dtype is not torch.bfloat16}
+
+# `Tensor.numpy` would forbid resizing the tensor ever after.
+_view = dlpack.viewer(torch.Tensor, is_writable=False)
 
 
 def name_of(dtype: Any) -> str:
@@ -36,60 +38,59 @@ def check(tensor: Any) -> None:
     name_of(tensor.dtype)
 
 
-class _Exported:
-    """`Tensor.numpy` would forbid resizing the tensor ever after, and `__dlpack__` is slow."""
-
-    __slots__ = ("tensor",)
-    tensor: Any
-
-    def __dlpack__(self, **options: Any) -> Any:
-        return to_dlpack(self.tensor)
+def items(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, list | tuple) else (value,)
 
 
-def _in_memory(tensor: Any) -> Any:
-    """PyTorch may keep a sign, a conjugate, or that a gradient is all zeros, as a mere flag."""
-    name_of(tensor.dtype)
-    if tensor._is_zerotensor():
-        return torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)
-    return tensor.detach().resolve_conj().resolve_neg()
+def flat(values: Sequence[Any]) -> list[Any]:
+    """The tensors among some values, and among the items of those that are lists."""
+    return [each for value in values for each in items(value) if isinstance(each, torch.Tensor)]
+
+
+@cache
+def cuda() -> ModuleType:
+    """The module for CUDA tensors, which needs CuPy."""
+    return loading.load(f"{__package__}.cuda")
 
 
 def as_array(tensor: Any) -> Any:
-    if tensor.layout is not torch.strided or tensor.is_nested:
+    # PyTorch may keep a sign or a conjugate as a mere flag.
+    if tensor.is_neg() or tensor.is_conj():
+        tensor = tensor.detach().resolve_conj().resolve_neg()
+    try:
+        array = _view(tensor)
+    except (RuntimeError, BufferError) as error:
         check(tensor)
-    if tensor.is_neg() or tensor._is_zerotensor() or tensor.dtype not in _SIMPLE:
-        tensor = _in_memory(tensor)
-        if tensor.dtype is torch.bfloat16:
-            return as_array(tensor.view(torch.int16)).view(dtypes.named("bfloat16"))
-    if tensor.is_cpu:
-        exported = _Exported()
-        exported.tensor = tensor
-        try:
-            return np.from_dlpack(exported)
-        except RuntimeError as error:
-            if torch._C._functorch.is_legacy_batchedtensor(tensor):
-                message = "batched gradients (`vectorize`, `is_grads_batched`) are not supported"
-                raise GradientError(message) from error
+        if torch._C._functorch.is_legacy_batchedtensor(tensor):
+            message = "batched gradients (`vectorize`, `is_grads_batched`) are not supported"
+            raise GradientError(message) from error
+        if tensor.is_cpu and not tensor._is_zerotensor():
             raise
-    if not tensor.is_cuda:
+        array = None
+    return _other_array(tensor) if array is None else array
+
+
+def _other_array(tensor: Any) -> Any:
+    """For a tensor that has no memory on the CPU."""
+    check(tensor)
+    dtype = dtypes.named(name_of(tensor.dtype))
+    if not (tensor.is_cpu or tensor.is_cuda):
         raise DeviceError(f"a tensor is on {tensor.device}; only cpu and cuda are supported")
-    return backends.named("gpu").xp.from_dlpack(tensor.detach())
+    # A gradient that is all zeros may be a mere flag too.
+    if tensor._is_zerotensor() or not tensor.numel():
+        return backends.named("cpu" if tensor.is_cpu else "gpu").xp.zeros(tensor.shape, dtype)
+    if not tensor.untyped_storage().nbytes():
+        raise DeviceError("a tensor has no memory: its storage was resized to 0")
+    if tensor.is_cpu:
+        raise ShapeError(f"a tensor has {tensor.ndim} dimensions, and an array has at most 64")
+    return cuda().as_array(tensor, dtype)
 
 
 def as_tensor(array: Any) -> Any:
+    """A tensor on a NumPy array's own memory."""
     if array.dtype.kind in "VT":
         dtype = dtype_for(array.dtype)
         return as_tensor(array.view(np.int16)).view(dtype)
     if array.ndim and min(array.strides) < 0:  # No tensor can have such a stride.
         array = array.copy()
-    return torch.from_numpy(array) if type(array) is np.ndarray else torch.from_dlpack(array)
-
-
-@contextmanager
-def on_the_stream_of(device: Any) -> Iterator[None]:
-    """CuPy's work and memory go to PyTorch's current stream on a CUDA device."""
-    cuda = backends.named("gpu").xp.cuda
-    stream = torch.cuda.current_stream(device)
-    index = stream.device.index
-    with torch.cuda.device(index), cuda.Device(index), cuda.Stream.from_external(stream):
-        yield
+    return torch.from_numpy(array)

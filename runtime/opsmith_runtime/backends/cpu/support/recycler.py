@@ -13,10 +13,10 @@ from typing import Any
 from opsmith_runtime.backends.cpu.llvm.functions import WORD, Function, Module, Record
 from opsmith_runtime.backends.cpu.llvm.jit import immortal
 from opsmith_runtime.backends.cpu.llvm.values import Value, at_most
-from opsmith_runtime.backends.cpu.support import cpython
+from opsmith_runtime.backends.cpu.support import handlers
 
 MOST_KEPT_BYTES = 1 << 28
-FUNCTIONS = ("malloc", "calloc", "realloc", "free")
+FUNCTIONS = handlers.FUNCTIONS
 _SMALLEST_KEPT = 1 << 17
 _SLOTS = 64
 
@@ -25,19 +25,10 @@ _LINE = 64
 _HEADER = ("start", "size")
 _SHELF = ("count", "bytes")
 _BLOCK = ("data", "size")
-# `PyDataMemAllocator`, which follows the name and the version in a `PyDataMem_Handler`.
-_ALLOCATOR = ("context", "malloc", "calloc", "realloc", "free")
-_ALLOCATOR_OFFSET = 128
-_CAPSULE_NAME = immortal(b"mem_handler")
 
-_default = ctypes.py_object.from_address(cpython.numpy_api("PyDataMem_DefaultHandler")).value
-_default_address = cpython.capsule_pointer(_default, _CAPSULE_NAME)
 _shelf = immortal((ctypes.c_int64 * (len(_SHELF) + _SLOTS * len(_BLOCK)))())
 
-IMPORTS = {
-    "numpy_allocator": _default_address + _ALLOCATOR_OFFSET,
-    "shelf": ctypes.addressof(_shelf),
-}
+IMPORTS = handlers.IMPORTS | {"shelf": ctypes.addressof(_shelf)}
 
 
 def emit(module: Module) -> None:
@@ -49,7 +40,7 @@ def emit(module: Module) -> None:
 
 
 def _records(f: Function) -> tuple[Record, Record]:
-    return Record(f.imported("numpy_allocator"), _ALLOCATOR), Record(f.imported("shelf"), _SHELF)
+    return handlers.numpys(f), Record(f.imported("shelf"), _SHELF)
 
 
 def _block(shelf: Record, index: Value) -> Record:
@@ -132,28 +123,19 @@ def _free(f: Function) -> None:
 
 def decorator(addresses: Mapping[str, int]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Makes a function allocate through the recycler, unless the user chose another allocator."""
-    size = _ALLOCATOR_OFFSET + WORD * len(_ALLOCATOR)
-    handler = immortal((ctypes.c_int64 * (size // WORD))())
-    ctypes.memmove(handler, _default_address, size)
-    ctypes.memmove(handler, b"opsmith_recycler\0", 17)
-    for field, address in addresses.items():
-        handler[_ALLOCATOR_OFFSET // WORD + _ALLOCATOR.index(field)] = address
-    pointer, thing = ctypes.c_void_p, ctypes.py_object
-    new_capsule = cpython.api("PyCapsule_New", thing, pointer, ctypes.c_char_p, pointer)
-    capsule = immortal(new_capsule(handler, _CAPSULE_NAME, None))
-    get_handler = ctypes.PYFUNCTYPE(thing)(cpython.numpy_api("PyDataMem_GetHandler"))
-    set_handler = ctypes.PYFUNCTYPE(thing, thing)(cpython.numpy_api("PyDataMem_SetHandler"))
+    capsule = handlers.new("opsmith_recycler", addresses)
+    current, default = handlers.CURRENT, handlers.DEFAULT
 
     def recycling(function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)
         def run(*arguments: Any) -> Any:
-            if get_handler() is not _default:
+            if current.get() is not default:
                 return function(*arguments)
             try:
-                set_handler(capsule)
+                current.set(capsule)
                 return function(*arguments)
             finally:
-                set_handler(_default)
+                current.set(default)
 
         return run
 
