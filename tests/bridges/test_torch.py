@@ -9,6 +9,7 @@ import pytest
 import torch
 from examples.transformer import train
 from tests.arrays import assert_same
+from tests.bridges.tensors import compiled_afresh, drawn, gradients
 from tests.processes import run
 from torch.autograd import forward_ad
 from torch.autograd.functional import jacobian
@@ -22,15 +23,6 @@ from opsmith import torch as ours
 from opsmith_runtime.bridges.torch import tensors
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
-
-
-def drawn(*shape, dtype=torch.float32):
-    seeded = torch.Generator().manual_seed(sum(shape))
-    return torch.randn(shape, generator=seeded, dtype=dtype).requires_grad_()
-
-
-def gradients(out, *inputs):
-    return torch.autograd.grad(out, inputs, drawn(*out.shape, dtype=out.dtype).detach())
 
 
 @pytest.mark.parametrize("way", [ours.swiglu, opsmith.swiglu, torch.ops.opsmith.swiglu])
@@ -236,12 +228,6 @@ def test_no_plan_keeps_the_tensors_of_its_first_call(op):
     assert kept() is None
 
 
-def compiled_afresh(function, **options):
-    torch.compiler.reset()
-    options = {"fullgraph": True, "dynamic": True, "backend": "aot_eager"} | options
-    return torch.compile(function, **options)
-
-
 def test_a_gradient_that_is_only_a_flag_for_zeros_is_zeros():
     x = drawn(50)
     assert_close(gradients(ours.exp(x).sgn(), x), (torch.zeros(50),))
@@ -318,3 +304,24 @@ def test_any_name_and_default_can_be_registered(generate):
     x = drawn(3)
     assert_close(compiled_afresh(lambda x: ops.name(x))(x), x * 2)
     assert_close(getattr(torch.ops, ops.__name__).relu(x, k_as_float=2.5), x * 2.5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("imported", ["early", "late"])
+def test_a_forked_child_leaves_the_parents_openmp_alone(imported):
+    script = """
+        import os, signal, sys, numpy as np, torch
+
+        if sys.argv[1] == "early":
+            import opsmith
+        torch.set_num_threads(2)
+        torch.ones(1 << 22).exp()
+        if not os.fork():
+            signal.alarm(60)
+            import opsmith
+            opsmith.relu(torch.ones(3))
+            print(opsmith.relu(np.ones(1 << 22, "float32")).sum(), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert run(script, imported, OPSMITH_NUM_THREADS=2) == "4194304.0"
