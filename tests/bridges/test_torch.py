@@ -130,6 +130,7 @@ def twice(x):
             "reshape: copy is False",
         ),
         (lambda x: ours.exp(x.to_sparse()), DTypeError, "exp: a sparse"),
+        (lambda x: ours.exp(torch.empty(2, dtype=torch.uint4)), DTypeError, "uint4"),
         (lambda x: ours.exp(x.to(torch.float8_e5m2)), DTypeError, "float8"),
         (lambda x: ours.strings_lower(np.array(["A"])), DTypeError, "no tensors of dtype string"),
         (lambda x: ours.add(x, x[:2]), ShapeError, "add: shapes"),
@@ -233,6 +234,13 @@ def test_a_gradient_that_is_only_a_flag_for_zeros_is_zeros():
     assert_close(gradients(ours.exp(x).sgn(), x), (torch.zeros(50),))
 
 
+def test_a_conjugate_a_sign_or_zeros_that_are_only_flags_count():
+    z = torch.tensor([1 + 2j, 3 - 1j])
+    assert ours.flip(z.conj()).tolist() == [3 + 1j, 1 - 2j]
+    assert ours.relu(z.conj().imag).tolist() == [0, 1]
+    assert ours.add(torch._efficientzerotensor(3)[1:], 1.0).tolist() == [1, 1]
+
+
 def test_an_array_that_changes_later_leaves_the_gradient_alone():
     x, array, listed = drawn(2), np.ones(2, "float32"), [[1.0, 1.0]]
     out = ours.multiply(ours.multiply(x, array), listed)
@@ -320,8 +328,8 @@ def test_a_forked_child_leaves_the_parents_openmp_alone(imported):
             signal.alarm(60)
             import opsmith
             opsmith.relu(torch.ones(3))
-            print(opsmith.relu(np.ones(1 << 22, "float32")).sum(), flush=True)
+            print(int(opsmith.relu(np.ones(1 << 22, "float32")).sum()), flush=True)
             os._exit(0)
         os.wait()
     """
-    assert run(script, imported, OPSMITH_NUM_THREADS=2) == "4194304.0"
+    assert run(script, imported, OPSMITH_NUM_THREADS=2) == "4194304"

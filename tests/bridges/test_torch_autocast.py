@@ -17,7 +17,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:Th
     [
         lambda: opsmith.cross_entropy,
         lambda: torch.ops.opsmith.cross_entropy,
-        lambda: compiled_afresh(lambda *inputs: ours.cross_entropy(*inputs)),
+        pytest.param(
+            lambda: compiled_afresh(lambda *xs: ours.cross_entropy(*xs)), marks=pytest.mark.slow
+        ),
     ],
     ids=["eager", "dispatcher", "compiled"],
 )

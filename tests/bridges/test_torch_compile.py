@@ -27,7 +27,7 @@ CALLS = {
     "elementwise": ours.gelu,
     "small": ours.exp,
     "two orders": lambda x: ours.add(x, x.contiguous()),
-    "broadcast": lambda x: ours.multiply(x[0, :, :1], x),
+    "broadcast": lambda x: ours.multiply(x[:1, :, :1], x),
     "number": lambda x: ours.subtract(2.0, x),
     "reduction": lambda x: ours.sum(x, 2, keepdims=True),
     "rows": ours.softmax,
@@ -40,13 +40,15 @@ CALLS = {
     "list": lambda x: ours.concat([x, x], 1),
     "view": lambda x: ours.expand_dims(x, 1),
 }
-QUICK = ("elementwise", "small", "body")
+QUICK = ("elementwise", "small", "cast")
 
 
 def strides(call, x):
     out = call(x)
     found = torch.autograd.grad(out.sum(), x) if out.requires_grad else ()
-    return [each.stride() for each in (out, *found)]
+    # PyTorch's own sum of two gradients has no fixed stride for a size of 1.
+    long = [[s for s, n in zip(g.stride(), g.shape, strict=True) if n > 1] for g in found]
+    return [out.stride(), *map(tuple, long)]
 
 
 @pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
@@ -68,7 +70,8 @@ def test_a_formula_and_a_gradient_keep_the_order_of_their_input():
     assert strides(ours.gelu, x) == strides(lambda x: ours.add(x, 1), x) == [x.stride()] * 2
 
 
-@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
 def test_a_compiled_result_can_be_viewed_as_an_eager_one(backend):
     def function(x):
         y = ours.gelu(x)
@@ -107,7 +110,7 @@ SPEC = """
   inputs: [x]
   attrs: {{k: {{type: float, default: {default}}}}}
   dtypes: [floating]
-  formula: inner(x) * k
+  formula: ops.inner(x) * k
 - name: g
   inputs: [x]
   dtypes: [floating]
@@ -141,7 +144,9 @@ def test_the_caches_on_disk_see_a_regenerated_op(tmp_path):
     """
 
     def results(**values):
-        (spec := tmp_path / "again.yaml").write_text(SPEC.format(ones=[1.0] * values["count"], **values))
+        (spec := tmp_path / "again.yaml").write_text(
+            SPEC.format(ones=[1.0] * values["count"], **values)
+        )
         assert (
             main(
                 ["gen", "--specs", str(spec), "--out", str(tmp_path / "out"), "--package", "again"]
@@ -182,7 +187,7 @@ def test_compiled_autograd_takes_an_ops_node(is_compiled):
         lambda x, n: opsmith.adamw_step(x, x, x, x * x, n, lr=0.1).new_param,
         pytest.param(lambda x, n: ours.tril(x, k=n - 3), marks=pytest.mark.slow),
         pytest.param(
-            lambda x, n: ours.cross_entropy(x, torch.arange(4), n), marks=pytest.mark.slow
+            lambda x, n: ours.cross_entropy(x, torch.arange(len(x)), n), marks=pytest.mark.slow
         ),
         pytest.param(lambda x, n: ours.eye(4, k=n - 3, dtype=x.dtype) * x, marks=pytest.mark.slow),
     ],

@@ -15,6 +15,7 @@ from opsmith_runtime.errors import DeviceError, DTypeError, GradientError, Shape
 ORDINARY = (torch.Tensor, torch.nn.Parameter)
 DTYPES: dict[str, Any] = {name: getattr(torch, name) for name in dtypes.GROUPS["all"]}
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
+_REAL = {dtype for dtype in _NAMES if not dtype.is_complex}
 
 # `Tensor.numpy` would forbid resizing the tensor ever after.
 _view = dlpack.viewer(torch.Tensor, is_writable=False)
@@ -53,10 +54,17 @@ def cuda() -> ModuleType:
     return loading.load(f"{__package__}.cuda")
 
 
+def _in_memory(tensor: Any) -> Any:
+    """PyTorch may keep a sign, a conjugate, or that a gradient is all zeros, as a mere flag."""
+    check(tensor)
+    if tensor._is_zerotensor():
+        return torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)
+    return tensor.detach().resolve_conj().resolve_neg()
+
+
 def as_array(tensor: Any) -> Any:
-    # PyTorch may keep a sign or a conjugate as a mere flag.
-    if tensor.is_neg() or tensor.is_conj():
-        tensor = tensor.detach().resolve_conj().resolve_neg()
+    if tensor.is_neg() or tensor._is_zerotensor() or tensor.dtype not in _REAL:
+        tensor = _in_memory(tensor)
     try:
         array = _view(tensor)
     except (RuntimeError, BufferError) as error:
@@ -64,7 +72,7 @@ def as_array(tensor: Any) -> Any:
         if torch._C._functorch.is_legacy_batchedtensor(tensor):
             message = "batched gradients (`vectorize`, `is_grads_batched`) are not supported"
             raise GradientError(message) from error
-        if tensor.is_cpu and not tensor._is_zerotensor():
+        if tensor.is_cpu:
             raise
         array = None
     return _other_array(tensor) if array is None else array
@@ -72,13 +80,11 @@ def as_array(tensor: Any) -> Any:
 
 def _other_array(tensor: Any) -> Any:
     """For a tensor that has no memory on the CPU."""
-    check(tensor)
     dtype = dtypes.named(name_of(tensor.dtype))
     if not (tensor.is_cpu or tensor.is_cuda):
         raise DeviceError(f"a tensor is on {tensor.device}; only cpu and cuda are supported")
-    # A gradient that is all zeros may be a mere flag too.
-    if tensor._is_zerotensor() or not tensor.numel():
-        return backends.named("cpu" if tensor.is_cpu else "gpu").xp.zeros(tensor.shape, dtype)
+    if not tensor.numel():
+        return backends.named("cpu" if tensor.is_cpu else "gpu").xp.empty(tensor.shape, dtype)
     if not tensor.untyped_storage().nbytes():
         raise DeviceError("a tensor has no memory: its storage was resized to 0")
     if tensor.is_cpu:

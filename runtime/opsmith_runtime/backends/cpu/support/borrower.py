@@ -10,7 +10,7 @@ from opsmith_runtime.backends.cpu.llvm.values import Value, at_most
 from opsmith_runtime.backends.cpu.support import handlers
 
 # Below this size, to copy a result to the other library costs less than to borrow a block.
-LEAST_BYTES = 1 << 14
+LEAST_BYTES = 1 << 16
 
 # The owner of each block that an array has, by address. Its length is the block's.
 blocks: dict[int, Any] = immortal({})
