@@ -144,17 +144,11 @@ def test_the_caches_on_disk_see_a_regenerated_op(tmp_path):
     """
 
     def results(**values):
-        (spec := tmp_path / "again.yaml").write_text(
-            SPEC.format(ones=[1.0] * values["count"], **values)
-        )
-        assert (
-            main(
-                ["gen", "--specs", str(spec), "--out", str(tmp_path / "out"), "--package", "again"]
-            )
-            == 0
-        )
+        spec, out = tmp_path / "again.yaml", tmp_path / "out"
+        spec.write_text(SPEC.format(ones=[1.0] * values["count"], **values))
+        assert main(["gen", "--specs", str(spec), "--out", str(out), "--package", "again"]) == 0
         settings = {"TORCHINDUCTOR_CACHE_DIR": tmp_path / "cache", "PYTHONDONTWRITEBYTECODE": 1}
-        return [float(word) for word in run(script, tmp_path / "out", **settings).split()]
+        return [float(word) for word in run(script, out, **settings).split()]
 
     assert results(default=2.0, inner="x", count=2) == [7, 2, 7, 2, 4, 0]
     assert results(default=2.0, inner="x", count=2) == [7, 2, 7, 2, 4, 3]
@@ -166,6 +160,12 @@ def test_a_backward_pass_may_start_in_a_compiled_function():
     x = drawn(5)
     compiled_afresh(lambda y: y.backward(), fullgraph=False)(ours.gelu(x).sum())
     assert_close(x.grad, torch.autograd.grad(functional.gelu(x).sum(), x)[0])
+
+
+def test_a_function_that_dynamo_skips_may_call_the_dispatcher():
+    skipped = torch.compiler.disable(lambda x: torch.ops.opsmith.gelu(x), recursive=False)
+    x = drawn(5)
+    assert_close(compiled_afresh(lambda x: skipped(x), fullgraph=False)(x), functional.gelu(x))
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import hashlib
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from opsmith_runtime import loading
 from opsmith_runtime.backends.cache import _runtime_digest
@@ -19,7 +20,7 @@ def digest(schema: Schema) -> str:
 
 def declare(name: str, digest: str) -> None:
     """Call it as the op is traced: this setting is in every key, but each thread has its own."""
-    config = import_module("torch._inductor.config")
+    config: Any = import_module("torch._inductor.config")
     known = config.unsafe_marked_cacheable_functions
     if known.get(name) != digest:
         config.unsafe_marked_cacheable_functions = dict(sorted({**known, name: digest}.items()))

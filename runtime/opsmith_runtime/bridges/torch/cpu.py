@@ -36,7 +36,7 @@ def _recycled(size: int) -> Any:
     entries = _kept.copy().items()
     for ticket, entry in reversed(entries):
         # Of two threads that find it idle, the one that takes it out may have it.
-        if entry[1] == size and _holders(entry) == _NOBODY and _kept.pop(ticket, None):
+        if entry[1] == size and _holders(entry) == _NOBODY and _kept.pop(ticket, None) is entry:
             storage = entry[0]
             if storage.nbytes() == size and storage.resizable() and not storage.is_shared():
                 return storage

@@ -185,13 +185,12 @@ class Bridge:
             self._register_autocast(name, self._autocast, decoded)
 
     def _register_autocast(self, name: str, policy: autocast.Autocast, decoded: Function) -> None:
-        @never_entered
         def cast(*values: Any) -> Any:
             inputs = policy.inputs(*decoded(values))
             with _C._ExcludeDispatchKeyGuard(_AUTOCAST):
                 return self._forward_op(*inputs, *values[self._count :])
 
-        kernel = blaming(cast, self._schema.name)
+        kernel = self._kernel(cast)
         with loading.lock:
             for key in ("AutocastCPU", "AutocastCUDA"):
                 _library(self._schema.package).impl(name, kernel, key)
@@ -257,11 +256,14 @@ class Bridge:
 
         return real, fake, recorded
 
+    def _kernel(self, function: Function) -> Function:
+        """For PyTorch's dispatcher to call."""
+        return never_entered(blaming(function, self._schema.name))
+
     def _define(self, name: str, signature: str, real: Any, fake: Any, recorded: Any) -> Any:
-        package, own = self._schema.package, self._schema.name
+        package = self._schema.package
         library = _library(package)
 
-        @never_entered
         def with_autograd(keys: Any, *values: Any) -> Any:
             def run() -> Any:
                 with _C._AutoDispatchBelowAutograd():
@@ -271,8 +273,8 @@ class Bridge:
 
         with loading.lock:
             library.define(name + signature, tags=_TAGS)
-            library.impl(name, blaming(never_entered(real), own), "CompositeExplicitAutograd")
-            library.impl(name, blaming(with_autograd, own), "Autograd", with_keyset=True)
-            torch.library.register_fake(f"{package}::{name}", blaming(fake, own), lib=library)
+            library.impl(name, self._kernel(real), "CompositeExplicitAutograd")
+            library.impl(name, self._kernel(with_autograd), "Autograd", with_keyset=True)
+            torch.library.register_fake(f"{package}::{name}", self._kernel(fake), lib=library)
         overload = getattr(getattr(torch.ops, package), name).default
         return overload

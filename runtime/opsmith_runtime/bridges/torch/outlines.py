@@ -65,6 +65,10 @@ def _outlined(
     return inputs, list(itertools.starmap(attr, enumerate(schema.attrs, count)))
 
 
+def _has_plain_sizes(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and all(type(size) is int for size in value.shape)
+
+
 class Answers(Generic[T]):
     """A question about a checked call, asked once for each kind of call.
 
@@ -78,7 +82,7 @@ class Answers(Generic[T]):
         self._answers: dict[Hashable, T] = {}
 
     def to(self, arguments: Sequence[Any], numbers: Sequence[int] = ()) -> T:
-        key = None if numbers else self._key(arguments)
+        key = self._key(arguments, numbers)
         if (answer := self._answers.get(key)) is not None:
             return answer
 
@@ -92,12 +96,12 @@ class Answers(Generic[T]):
             self._answers[key] = answer
         return answer
 
-    def _key(self, arguments: Sequence[Any]) -> Hashable:
-        """None if a tensor is being traced, or if an attr is one."""
-        parts: list[Any] = []
+    def _key(self, arguments: Sequence[Any], numbers: Sequence[int]) -> Hashable:
+        """None if a size is symbolic, or if a tensor has the value of an attr that counts."""
+        parts: list[Any] = [*numbers]
         for at, value in enumerate(arguments):
             kind = type(value)
-            if kind in ORDINARY and at in self._by_type:
+            if at in self._by_type and (kind in ORDINARY or _has_plain_sizes(value)):
                 shape = value.shape
                 parts += value.dtype, value.requires_grad, shape if 1 in shape else len(shape)
             elif kind in bridges.PLAIN:

@@ -36,7 +36,9 @@ def as_result(array: Any, order: Order = None) -> Any:
 
     It is copied only if it is tiny, in another order, or not the whole of a block that was lent.
     """
-    if type(array) is np.ndarray and array.nbytes < LEAST_BYTES:
+    if type(array) is not np.ndarray:
+        dtype_for(array.dtype)  # A device's array of strings has no flags to look at.
+    elif array.nbytes < LEAST_BYTES:
         tensor = torch.empty_like(_model(array.shape, array.dtype, order))
         if array.size:
             _writable_view(tensor)[...] = array

@@ -26,8 +26,9 @@ def reader(schema: Schema) -> Reads:
     if schema.has_gradient and schema.has_formula:
         answers = outlines.Answers(schema, _read_by_formulas)
         return lambda arguments, numbers, result: answers.to(arguments, numbers)
-    specs = [*schema.inputs, *schema.outputs * schema.has_gradient]
-    marks = [spec.name in schema.backward_reads for spec in specs]
+    names = [spec.name for spec in schema.inputs]
+    names += [spec.name for spec in schema.outputs if schema.has_gradient]
+    marks = [name in schema.backward_reads for name in names]
     count, is_single = len(schema.inputs), len(schema.outputs) == 1
 
     def reads(arguments: Sequence[Any], numbers: Sequence[int], result: Any) -> list[bool]:
@@ -49,7 +50,8 @@ def _read_by_formulas(call: Checked, arguments: Sequence[Any]) -> list[bool]:
     for kernel in (kernel for kernel in schema.kernels if kernel.is_formula):
         with suppress(OpError):  # The backward pass will say so.
             program = gradients._program(call, kernel, seeds)
-            floating = [v for v, d in zip(present, program.inputs) if dtypes.KIND[d] == "f"]  # noqa: B905
+            stored = zip(present, program.inputs, strict=False)
+            floating = [value for value, dtype in stored if dtypes.KIND[dtype] == "f"]
             pairs = zip(floating, program.outputs, strict=True)
             roots = [node for value, node in pairs if getattr(value, "requires_grad", False)]
             nodes = walk([*roots, *(each.key for each in program.groupings)])
