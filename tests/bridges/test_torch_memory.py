@@ -163,7 +163,7 @@ def test_what_a_gradient_reads_may_not_change(generate):
 def test_integers_that_only_steer_a_gradient_are_saved(generate):
     ops = generate("""
         - name: prefix
-          inputs: {x: {}, stop: {dtypes: [integer], domain: [0, 1]}}
+          inputs: {x: {}, stop: {dtype: integer, domain: [0, 1]}}
           dtypes: [floating]
           signature: (n),()->()
           formula: |

@@ -37,7 +37,7 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
         if not is_one:
             box.append(result)
             result = tuple(flat(result))
-        ctx.orders = [orders.of_gradient(each) for each in tensors if each.requires_grad]
+        ctx.orders = [orders.of_gradient(each) if each.requires_grad else None for each in tensors]
         if len(marks) > len(tensors):
             tensors += (result,) if is_one else result
         ctx.unread = None
@@ -56,7 +56,8 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
             saved = _filled(ctx.unread, iter(saved))
         backward, outline, numbers = ctx.kept
         arguments = _filled(outline, iter(saved))
-        gradients = backward(seeds, saved[len(wanted) :], wanted, ctx.orders, arguments, numbers)
+        asked = tuple(itertools.compress(ctx.orders, wanted))
+        gradients = backward(seeds, saved[len(wanted) :], wanted, asked, arguments, numbers)
         if len(gradients) == len(wanted):
             return None, *gradients
         rest = iter(gradients)

@@ -36,6 +36,8 @@ def reader(schema: Schema) -> Reads:
         values = *arguments[:count], *([result] if is_single else result)
         for mark, value in zip(marks, values, strict=False):
             found += [mark] if isinstance(value, torch.Tensor) else [mark] * len(flat([value]))
+        for at in numbers:  # The rule may need the value.
+            found[at] = True
         return found
 
     return reads
