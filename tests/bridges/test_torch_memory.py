@@ -162,15 +162,14 @@ def test_what_a_gradient_reads_may_not_change(generate):
 @pytest.mark.slow
 def test_integers_that_only_steer_a_gradient_are_saved(generate):
     ops = generate("""
-        - name: prefix
+        - name: repeated
           inputs: {x: {}, stop: {dtype: integer, domain: [0, 1]}}
           dtypes: [floating]
-          signature: (n),()->()
           formula: |
             out = 0.0
             for t in range(stop):
-                out += x[t]
+                out += x
     """)
-    x = drawn(2, 3)
-    (found,) = torch.autograd.grad(ops.prefix(x, torch.tensor([1, 2])).sum(), x)
-    assert found.tolist() == [[1, 0, 0], [1, 1, 0]]
+    x = drawn(2)
+    (found,) = torch.autograd.grad(ops.repeated(x, torch.tensor([3, 5])).sum(), x)
+    assert found.tolist() == [3, 5]
