@@ -69,6 +69,13 @@ def test_a_large_block_is_reused_only_when_nothing_holds_it():
     last.untyped_storage().resize_(0)
 
 
+def test_results_of_one_size_have_each_their_own_shape_dtype_and_order():
+    x = drawn(200, 300).detach()
+    views = [x, x.T, x.view(300, 200), x.view(torch.int32), x.view(-1)]
+    for view in [each for each in views for _ in range(3)]:
+        assert_close(ours.negative(view), -view, check_stride=True)
+
+
 def test_numpy_may_zero_and_grow_arrays_in_lent_memory():
     def work():
         np.full(10_000, 7.0)
@@ -77,23 +84,24 @@ def test_numpy_may_zero_and_grow_arrays_in_lent_memory():
         return zeros, grown, np.fromstring("1 " * 50_000, sep=" ")
 
     zeros, grown, parsed = cpu.lending(work)
-    assert cpu.storage_at(address := grown.ctypes.data) is not None
+    assert cpu.loan_of(grown)[:2] == (grown.ctypes.data, 240_000)
     assert (zeros.any(), grown.sum(), parsed.sum()) == (False, sum(range(10_000)), 50_000)
+    owner = weakref.ref(cpu.loan_of(grown)[2][0])
     del grown
-    assert cpu.storage_at(address) is None
-    assert cpu.storage_at(np.empty(10_000).ctypes.data) is None
+    assert owner() is None
+    assert cpu.loan_of(np.empty(10_000)) is None
 
 
 def test_ctrl_c_in_an_allocation_is_no_memory_error(monkeypatch):
     def interrupted(size):
         raise KeyboardInterrupt
 
-    x = drawn(100, 100)
+    x = drawn(1001, 2)
     with pytest.raises(MemoryError):
         cpu.lending(np.empty, 1 << 58)
     monkeypatch.setattr(torch, "UntypedStorage", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        ours.matmul(x, x)
+        ours.matmul(x, x.T)
 
 
 def test_a_tensor_whose_storage_was_freed_is_refused():

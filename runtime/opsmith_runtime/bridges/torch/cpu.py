@@ -15,12 +15,15 @@ from opsmith_runtime.backends.cpu.backend import RECYCLED_BYTES
 from opsmith_runtime.backends.cpu.support import borrower, handlers, recycler
 
 _MOST_KEPT = 64
+_MOST_MODELS = 256
 # From this size on NumPy asks for huge pages, which make a fresh block several times quicker.
 _HUGE_BYTES = 1 << 22
 
 # The latest large storages and their sizes, oldest first. One that nothing else holds is reused.
 _kept: dict[int, tuple[Any, int]] = {}
 _tickets = itertools.count()
+# By size, a tensor like the last result of that size.
+_models: dict[int, Any] = {}
 
 
 def _holders(entry: tuple[Any, int]) -> tuple[int, int]:
@@ -58,10 +61,7 @@ def _keep(storage: Any, size: int) -> None:
 
 
 def _fresh(size: int) -> Any:
-    try:
-        storage = torch.UntypedStorage(size)
-    except RuntimeError as error:
-        raise MemoryError(str(error)) from None
+    storage = torch.UntypedStorage(size)
     if size >= _HUGE_BYTES and np._core.multiarray._get_madvise_hugepage():  # type: ignore[attr-defined]
         skipped = -storage.data_ptr() % mmap.PAGESIZE
         start, length = ctypes.c_void_p(storage.data_ptr() + skipped), size - skipped
@@ -79,9 +79,24 @@ def _storage(size: int) -> Any:
     return storage
 
 
-def _lend(size: int) -> tuple[int, Any]:
-    storage = _storage(size)
-    return storage.data_ptr(), storage
+def expect(model: Any) -> None:
+    """Lend blocks of its size as tensors like it, which can be results just as they are."""
+    if len(_models) >= _MOST_MODELS:
+        _models.clear()
+    _models[model.nbytes] = model
+
+
+def _lend(size: int) -> borrower.Loan:
+    """The owner is a tensor and its model, or else a storage and None."""
+    model = _models.get(size)
+    try:
+        owner = _storage(size) if model is None else torch.empty_like(model)
+    except RuntimeError as error:
+        raise MemoryError(str(error)) from None
+    return owner.data_ptr(), size, (owner, model)
+
+
+_HANDLER, loan_of = borrower.linked(_lend)
 
 
 def _fail() -> NoReturn:
@@ -94,7 +109,7 @@ def _fail() -> NoReturn:
 
 # Those that an unrolled function needs for `lines`.
 NAMES = {
-    "handler": borrower.handler(_lend),
+    "handler": _HANDLER,
     "set_handler": handlers.CURRENT.set,
     "reset_handler": handlers.CURRENT.reset,
     "fail": _fail,
@@ -113,5 +128,3 @@ def lines(statement: str) -> list[str]:
 
 # Calls a function in that way.
 lending = unrolling.function(["f", "*arguments"], lines("return f(*arguments)"), **NAMES)
-# From an address, the storage that was lent there to an array, or None.
-storage_at = borrower.blocks.get
