@@ -98,11 +98,12 @@ def broadcast_shapes(shapes: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
     result = []
     for axis in range(-max(map(len, shapes), default=0), 0):
         sizes = [shape[axis] for shape in shapes if len(shape) >= -axis]
-        numbers = {size for size in sizes if known(size) and size != 1}
+        # Not a set: a symbolic size may equal an int, and does not hash as it.
+        numbers = [size for size in sizes if known(size) and size != 1]
         others = [size for size in sizes if not known(size)]
-        if len(numbers) > 1:
+        if any(size != numbers[0] for size in numbers[1:]):
             raise ShapeError(f"shapes {' and '.join(map(str, shapes))} do not broadcast")
-        result.append(numbers.pop() if numbers else common_size(others) if others else 1)
+        result.append(numbers[0] if numbers else common_size(others) if others else 1)
     return tuple(result)
 
 

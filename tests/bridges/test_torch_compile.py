@@ -65,6 +65,11 @@ def test_fake_tensors_have_the_strides_of_real_ones(call, size, view):
     assert_close(call(x), call(x.contiguous()))
 
 
+def test_a_symbolic_size_broadcasts_with_a_constant_one():
+    compiled = compiled_afresh(lambda x: ours.add(x, torch.ones(4)))
+    assert compiled(torch.ones(3, 4)).tolist() == [[2] * 4] * 3
+
+
 def test_a_formula_and_a_gradient_keep_the_order_of_their_input():
     x = drawn(2, 3, 4, 5).to(memory_format=torch.channels_last)
     assert strides(ours.gelu, x) == strides(lambda x: ours.add(x, 1), x) == [x.stride()] * 2

@@ -53,6 +53,13 @@ def test_a_result_is_allocated_once_and_by_pytorch(view):
     assert allocated(ours.matmul, x, x.T) == [4 * len(x) ** 2]
 
 
+@pytest.mark.parametrize("op", [ours.gelu, ours.negative])
+def test_a_gradient_is_written_at_once_in_its_inputs_order(op):
+    x, seed = drawn(300, 200).T, torch.ones(200, 300)
+    out = op(x)
+    assert allocated(lambda: torch.autograd.grad(out, x, seed, retain_graph=True)) == [x.nbytes]
+
+
 def test_a_large_block_is_reused_only_when_nothing_holds_it():
     x = torch.ones(1 << 20)
     address = ours.relu(x).data_ptr()

@@ -22,7 +22,7 @@ _KEPT_SHARE = 3 / 4
 
 def cached(key: str, build: Callable[[], bytes]) -> bytes:
     """What `build` gives, from disk if this runtime has stored it under `key` before."""
-    name = hashlib.sha256(_runtime_digest() + key.encode()).hexdigest()
+    name = hashlib.sha256(runtime_digest() + key.encode()).hexdigest()
     path = _folder() / f"{name}.opsmith"
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
@@ -78,7 +78,7 @@ def _folder() -> Path:
 
 
 @cache
-def _runtime_digest() -> bytes:
+def runtime_digest() -> bytes:
     digest = hashlib.sha256()
     for source in sorted(Path(opsmith_runtime.__file__).parent.rglob("*")):
         if source.suffix in (".py", ".cuh"):

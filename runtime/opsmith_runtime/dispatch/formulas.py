@@ -175,9 +175,9 @@ def _makers(task: Task, layouts: Sequence[Layout]) -> list[Callable[[], Any]]:
     ]
 
 
-def allocating(task: Task, gather: Function) -> Plan:
-    """A plan that gives `gather` of a list of new arrays."""
-    layouts = launching.new_layouts(task)
+def allocating(task: Task, gather: Function, orders: Sequence[Sequence[int] | None] = ()) -> Plan:
+    """A plan that gives `gather` of a list of new arrays. `orders` is as for `new_layouts`."""
+    layouts = launching.new_layouts(task, orders)
     makers = _makers(task, layouts)
     launch, pack, _, job = launching.prepare(task, layouts, apart=True)
     if gather is destinations.only:

@@ -34,15 +34,18 @@ from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import Input, Kernel, Schema
 from opsmith_runtime.tracebacks import failures
 
+_Orders = Sequence[Sequence[int] | None]
+
 
 class Gradient:
     """`wanted` says for each input whether it needs a gradient. By default all do.
 
     `pulled` takes the inputs, the outputs' gradients, the attrs, and the result: for a formula,
-    None will do.
+    None will do. `orders` may fix, for each input, the order in memory of a formula's gradient.
     """
 
-    def __init__(self, op: Op, wanted: Sequence[bool] | None = None) -> None:
+    def __init__(self, op: Op, wanted: Sequence[bool] | None = None, orders: _Orders = ()) -> None:
+        self._orders = orders
         self._wanted = wanted or [True] * len(op.schema.inputs)
         self._op, self._schema = op, op.schema
         schema = op.schema
@@ -151,7 +154,7 @@ class Gradient:
         name, plan = place.backend.name, None
         kernel = max(kernels, key=lambda k: (k in fitting, k.backend == name))
         if kernel.is_formula:
-            plan = _formula_plan(call, kernel, place, arrays[count:], self._wanted)
+            plan = _formula_plan(call, kernel, place, arrays[count:], self._wanted, self._orders)
         elif kernel.backend == name:
             plan = _body_plan(call, kernel, place.backend, outputs, self._wanted)
         elif name == "cpu" or all(k.backend != "cpu" for k in fitting):
@@ -208,7 +211,7 @@ def _gathered(schema: Schema, inputs: Sequence[Any], gradients: dict[int, Any]) 
     )
 
 
-def _program(call: Checked, kernel: Kernel, seeds: tuple[str | None, ...]) -> Program:
+def gradient_program(call: Checked, kernel: Kernel, seeds: tuple[str | None, ...]) -> Program:
     try:
         sizes = inference.extents(call).sizes
         longest = tuple(sorted(sizes, key=sizes.__getitem__, reverse=True))
@@ -226,7 +229,7 @@ def _read_by_formulas(call: Checked, result: Any) -> set[str]:
     seeds = tuple(given.dtype_of(each) if _is_floating(each) else "float64" for each in outputs)
     for kernel in (kernel for kernel in schema.kernels if kernel.is_formula):
         with suppress(OpError):  # The pullback will say so.
-            program = _program(call, kernel, seeds)
+            program = gradient_program(call, kernel, seeds)
             nodes = walk([*program.outputs, *(each.key for each in program.groupings)])
             slots |= {node.value[0] for node in nodes if node.op in ("load", "fetch")}
     present = [spec.name for spec, _ in given.each(schema, call.inputs)]
@@ -234,12 +237,17 @@ def _read_by_formulas(call: Checked, result: Any) -> set[str]:
 
 
 def _formula_plan(
-    call: Checked, kernel: Kernel, place: given.Place, seeds: list[Any], wanted: Sequence[bool]
+    call: Checked,
+    kernel: Kernel,
+    place: given.Place,
+    seeds: list[Any],
+    wanted: Sequence[bool],
+    orders: _Orders,
 ) -> Function | None:
     """None if the device cannot run it."""
     count, backend = len(call.inputs), place.backend
     stored = tuple(None if seed is None else given.dtype_of(seed) for seed in seeds)
-    program = _program(call, kernel, stored)
+    program = gradient_program(call, kernel, stored)
     if not backend.runs(program, place.device):
         return None
     operands = formulas.operands_of(call, backend)
@@ -268,7 +276,8 @@ def _formula_plan(
         return tuple(map(dict(zip(places, results, strict=True)).get, range(count)))
 
     task = formulas.task_of(call, backend, program, operands)
-    made = formulas.allocating(task, tuple if len(places) == count else gather)
+    chosen = [orders[place] for place in places] if orders else []
+    made = formulas.allocating(task, tuple if len(places) == count else gather, chosen)
     run, pack, *_ = formulas.taking_arguments(
         formulas.checking(call, task, made), operands, count + len(seeds)
     )

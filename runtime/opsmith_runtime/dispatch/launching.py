@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -23,8 +23,11 @@ from opsmith_runtime.strides import (
 _LEAST_HOISTED, _FEWEST_REPEATS = 1 << 15, 16
 
 
-def new_layouts(task: Task) -> list[Layout]:
-    """The layout for each output in new memory: dense, and in the inputs' order."""
+def new_layouts(task: Task, orders: Sequence[Sequence[int] | None] = ()) -> list[Layout]:
+    """The layout for each output in new memory: dense, and in the inputs' order.
+
+    `orders` may instead give each output's, as `dense_strides` takes it.
+    """
     program, layouts = task.program, []
     for number, node in enumerate(program.outputs):
         if program.subscripts is None:
@@ -33,7 +36,8 @@ def new_layouts(task: Task) -> list[Layout]:
             own = program.subscripts[number]
             shape = task.extents.shape(own)
             models = [task.inputs[a or 0].along(subscripts, own) for a, subscripts in task.loads()]
-        strides = dense_strides(shape, dtypes.itemsize(node.dtype), memory_order(shape, models))
+        order = orders[number] if orders else memory_order(shape, models)
+        strides = dense_strides(shape, dtypes.itemsize(node.dtype), order)
         layouts.append(Layout(shape, strides))
     return layouts
 

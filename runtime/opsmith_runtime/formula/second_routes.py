@@ -52,7 +52,7 @@ def usual(program: Program) -> Program:
 
 @lru_cache(maxsize=4096)
 def always_scaled(program: Program) -> Program:
-    """With every row scaled by `safe_scale`, which saves the passes that tell whether it must be."""
+    """With every row scaled by `safe_scale`, which saves the passes that tell if it must be."""
 
     def scaled(node: Node) -> Node:
         is_scale = node.op == "where" and (node.args[0].op, node.args[1].op) == ("_rarely", "_exp2")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from opsmith_runtime import loading
-from opsmith_runtime.backends.cache import _runtime_digest
+from opsmith_runtime.backends.cache import runtime_digest
 from opsmith_runtime.dispatch import inference
 from opsmith_runtime.schema import Schema
 
@@ -15,7 +15,7 @@ def digest(schema: Schema) -> str:
     """Of all that shapes a graph around the op. A body is only ever called, so it needs none."""
     formulas = [inference.formula_of(kernel) for kernel in schema.kernels if kernel.is_formula]
     rule = schema.rule and Path(str(loading.load(schema.rule).__file__)).read_bytes()
-    return hashlib.sha256(repr((_runtime_digest(), schema, formulas, rule)).encode()).hexdigest()
+    return hashlib.sha256(repr((runtime_digest(), schema, formulas, rule)).encode()).hexdigest()
 
 
 def declare(name: str, digest: str) -> None:

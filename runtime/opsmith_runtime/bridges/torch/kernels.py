@@ -42,7 +42,7 @@ class Kernels:
     def __init__(self, op: Op) -> None:
         schema = op.schema
         self._op, self._schema, self._count = op, schema, len(schema.inputs)
-        self._gradient = cache(lambda wanted: Gradient(op, wanted))
+        self._gradient = cache(self._pulled)
         self._has_views = any(spec.view_of for spec in schema.outputs)
         self._orders = orders.Known(schema).of if schema.has_formula else None
         self.on_the_cpu: Callable[..., Any] | None = None
@@ -91,7 +91,7 @@ class Kernels:
             f"{', '.join(seeds)}, = seeds",
             *(f"{d} = None if {d} is None else as_array({d})" for d in seeds),
             f"result = {result} if outputs else None",
-            f"pulled, places = pullback(wanted, {', '.join(f'type({x})' for x in inputs)})",
+            f"pulled, places = pullback(wanted, orders, {', '.join(f'type({x})' for x in inputs)})",
             *converted,
             *cpu.lines(f"all = pulled({', '.join([*inputs, *seeds, *attrs])}, result)"),
             "found = []",
@@ -103,11 +103,20 @@ class Kernels:
         if schema.has_gradient:
             self.back_on_the_cpu = unrolling.function(parameters, lines, **names)
 
-    def _pullback(self, wanted: Sequence[bool], *types: type) -> tuple[Any, list[int]]:
+    def _pullback(
+        self, wanted: Sequence[bool], orders: Sequence[Order], *types: type
+    ) -> tuple[Any, list[int]]:
         """For inputs of these types, and the places of those that are `wanted`."""
         held = [at for at, each in enumerate(types) if issubclass(each, Tensor)]
         places = list(itertools.compress(held, wanted))
-        return self._gradient(tuple(at in places for at in range(self._count))).pulled, places
+        return self._gradient(*zip(places, orders, strict=True)), places
+
+    def _pulled(self, *targets: tuple[int, Order]) -> Any:
+        """From the place of each input that wants a gradient, and the order to write that in."""
+        chosen, places = dict(targets), range(self._count)
+        return Gradient(
+            self._op, [at in chosen for at in places], [*map(chosen.get, places)]
+        ).pulled
 
     def _refuse(self, place: int) -> NoReturn:
         raise GradientError(f"there is no gradient for {self._schema.inputs[place].name}")
@@ -181,8 +190,8 @@ class Kernels:
             if isinstance(tensor, Tensor)
         ]
         targets = list(itertools.compress(held, wanted))
-        places = {at for _, at, _ in targets}
-        pulled = self._gradient(tuple(at in places for at in range(self._count))).pulled
+        chosen = {at: order for (_, at, _), order in zip(targets, orders, strict=True)}
+        pulled = self._gradient(*chosen.items())
         device = self._device(arguments)
         with _place(device, arguments):
             inputs, attrs = self._arrays(arguments, numbers, device), self._attrs(arguments)

@@ -10,14 +10,14 @@ import torch
 from torch import _C
 from torch.autograd import forward_ad
 
-from opsmith_runtime import loading
+from opsmith_runtime import bridges, loading
 from opsmith_runtime.backends.protocol import Function
 from opsmith_runtime.bridges.torch import autocast, autograd, caches, saving, schemas, threads
 from opsmith_runtime.bridges.torch.frames import never_entered
 from opsmith_runtime.bridges.torch.kernels import Kernels
 from opsmith_runtime.bridges.torch.results import empty
-from opsmith_runtime.bridges.torch.tensors import ORDINARY, flat
-from opsmith_runtime.dispatch import destinations
+from opsmith_runtime.bridges.torch.tensors import ORDINARY, flat, items
+from opsmith_runtime.dispatch import destinations, labels
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.op import Op
 from opsmith_runtime.errors import DTypeError, GradientError, OpError, ShapeError, blaming
@@ -94,14 +94,18 @@ class Bridge:
     def _directly(self, arguments: Sequence[Any]) -> Any:
         """The result, or None if the dispatcher must see the call."""
         inputs, quick, has_gradient = arguments[: self._count], self._kernels.on_the_cpu, False
-        is_watched = _is_watched()
-        for each in inputs if quick else flat(inputs):
+        is_watched, others = _is_watched(), 0
+        for each in inputs if quick else [item for value in inputs for item in items(value)]:
             if type(each) in ORDINARY:
                 has_gradient = has_gradient or each.requires_grad
                 if not each.is_cpu:
                     quick, is_watched = None, is_watched or not each.is_cuda
             elif isinstance(each, torch.Tensor):
                 is_watched = True
+            elif type(each) not in bridges.PLAIN:
+                others += 1
+        if others > 1:
+            labels.check(self._schema, inputs, arguments[self._count :])
         if is_watched and self._forward_op:
             return None
         if self._autocast and _C._is_any_autocast_enabled():

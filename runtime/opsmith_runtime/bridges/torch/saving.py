@@ -51,7 +51,7 @@ def _read_by_formulas(call: Checked, arguments: Sequence[Any]) -> list[bool]:
     seeds = tuple(name if dtypes.KIND[name] == "f" else None for name in outputs)
     for kernel in (kernel for kernel in schema.kernels if kernel.is_formula):
         with suppress(OpError):  # The backward pass will say so.
-            program = gradients._program(call, kernel, seeds)
+            program = gradients.gradient_program(call, kernel, seeds)
             stored = zip(present, program.inputs, strict=False)
             floating = [value for value, dtype in stored if dtypes.KIND[dtype] == "f"]
             pairs = zip(floating, program.outputs, strict=True)

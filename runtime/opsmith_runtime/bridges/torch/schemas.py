@@ -19,6 +19,7 @@ from opsmith_runtime import bridges, dtypes, loading, signatures
 from opsmith_runtime.attr_types import TYPES
 from opsmith_runtime.bridges.torch.tensors import DTYPES, as_tensor, items, name_of
 from opsmith_runtime.dispatch import inputs as given
+from opsmith_runtime.dispatch.attrs import refuse_foreign
 from opsmith_runtime.errors import AttrError, DeviceError, DTypeError, GradientError
 from opsmith_runtime.schema import REQUIRED, Attr, Schema
 
@@ -210,6 +211,8 @@ def plain(value: Any) -> Any:
         return [plain(each) for each in value]
     if isinstance(value, torch.Tensor):
         _refuse_gradient(value)
+    elif isinstance(value, np.ndarray) and type(value) is not np.ndarray:
+        refuse_foreign("an attr", value)
     return value.tolist() if isinstance(value, torch.Tensor | np.ndarray | np.generic) else value
 
 
