@@ -15,7 +15,15 @@ from opsmith_runtime import loading
 from opsmith_runtime.backends.cache import cached
 from opsmith_runtime.errors import KernelError
 
-_OPTIONS = ("--std=c++17", "--ftz=false", "--fmad=false", "--prec-div=true", "--prec-sqrt=true")
+_OPTIONS = (
+    "--std=c++17",
+    # As CuPy does. Before 13.2, NVRTC otherwise takes a generic lambda for host code.
+    "--device-as-default-execution-space",
+    "--ftz=false",
+    "--fmad=false",
+    "--prec-div=true",
+    "--prec-sqrt=true",
+)
 
 
 def architecture(capability: int) -> str:
