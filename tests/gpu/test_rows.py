@@ -86,11 +86,14 @@ def test_a_misaligned_view_gives_the_same_bits_in_place(cupy, start):
     x = normal((3, 256))[:, :251]
     raw = np.zeros(start + 2 * 1024 + 251 * 4, "uint8")
     np.ndarray(x.shape, x.dtype, raw, start, x.strides)[:] = x
-    view = cupy.ndarray(x.shape, x.dtype, gpu(raw).data + start, x.strides)
+    memory = gpu(raw)
+    view = cupy.ndarray(x.shape, x.dtype, memory.data + start, x.strides)
     expected = opsmith.softmax(gpu(x[0]))
     assert opsmith.softmax(view, out=view) is view
-    assert_close(view, softmax(x))
-    assert view.get()[0].tobytes() == expected.get().tobytes()
+    # CuPy's own kernels fault on a misaligned array, so it comes back as bytes.
+    result = np.ndarray(x.shape, x.dtype, memory.get(), start, x.strides)
+    assert_close(result, softmax(x))
+    assert result[0].tobytes() == expected.get().tobytes()
 
 
 SUMS = {

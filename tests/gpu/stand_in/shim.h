@@ -56,6 +56,8 @@ UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(log2) UNARY(log10)
 UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan)
 UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
 BINARY(pow) BINARY(fmod) BINARY(atan2) BINARY(hypot) BINARY(nextafter) BINARY(copysign)
+static inline float ldexp(float x, int n) { return __builtin_ldexpf(x, n); }
+static inline double ldexp(double x, int n) { return __builtin_ldexp(x, n); }
 
 struct Argument {
   const void *bytes;

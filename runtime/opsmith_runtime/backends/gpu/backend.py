@@ -18,6 +18,9 @@ from opsmith_runtime.meta import Meta
 from opsmith_runtime.strides import dense_strides
 from opsmith_runtime.strings import StringArray
 
+# CuPy's own conversions between these flush subnormals.
+_FLUSHED_CONVERSIONS = ({"float32", "float64"}, {"bfloat16", "float64"})
+
 
 class GpuBackend(Backend):
     name = "gpu"
@@ -27,6 +30,8 @@ class GpuBackend(Backend):
         self.xp, self.array_type = cupy, cupy.ndarray
         self._device_count = device_count
         self._launches = loading.load("opsmith_runtime.backends.gpu.launches")
+        captures = loading.load("opsmith_runtime.backends.gpu.captures")
+        self._keeping_memory: Callable[[Function], Function] = captures.keeping_memory
 
     def device_of(self, array: Array) -> Hashable:
         return _buffers(array)[0].data.device_id  # type: ignore[no-any-return]
@@ -35,6 +40,7 @@ class GpuBackend(Backend):
         return device.id if isinstance(device, self.xp.cuda.Device) else None
 
     def scope(self, run: Function, device: Hashable, output_bytes: int) -> Function:
+        run = self._keeping_memory(run)
         if device is None or self._device_count == 1:
             return run
         current_device, wanted = self.xp.cuda.runtime.getDevice, self.xp.cuda.Device(device)
@@ -131,11 +137,13 @@ class GpuBackend(Backend):
         name = dtypes.name_of(array.dtype)
         if name == "string":
             return array.copy()
-        if dtype != np.float64 or name not in ("float32", "bfloat16") or not array.size:
+        new = dtypes.name_of(dtype)
+        old_part, new_part = (dtypes.REAL_PART.get(each, each) for each in (name, new))
+        if {old_part, new_part} not in _FLUSHED_CONVERSIONS or not array.size:
             return super().copy(array, dtype)
-        # CuPy's own conversion flushes subnormals.
-        result = self.xp.ndarray(array.shape, dtype)
-        self._launches.widening(name, array.shape, array.strides)(array, result)
+        result = (self.xp.zeros if dtype.kind == "c" else self.xp.empty)(array.shape, dtype)
+        for x, y in zip(_parts(array), _parts(result), strict=False):
+            self._launches.conversion(x.shape, old_part, x.strides, new_part, y.strides)(x, y)
         return result
 
     def assign(self, destination: Array, source: Array) -> None:
@@ -148,6 +156,10 @@ class GpuBackend(Backend):
 
 def _buffers(array: Array) -> list[Array]:
     return [array.offsets, array.data] if type(array) is StringArray else [array]
+
+
+def _parts(array: Array) -> list[Array]:
+    return [array.real, array.imag] if array.dtype.kind == "c" else [array]
 
 
 def load() -> Backend:

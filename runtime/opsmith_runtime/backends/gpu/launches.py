@@ -8,10 +8,11 @@ import cupy
 from opsmith_runtime.backends.gpu import loops, row_loops, row_source, source
 from opsmith_runtime.backends.gpu.compiler import Functions
 from opsmith_runtime.backends.protocol import Elementwise, Function, Rowwise
+from opsmith_runtime.dtypes import HALVES
 from opsmith_runtime.errors import KernelError
 from opsmith_runtime.formula.graph import Graph, Program
 from opsmith_runtime.formula.lowering import lower
-from opsmith_runtime.strides import Strides, dense_strides
+from opsmith_runtime.strides import Strides
 
 _CUDA_ERRORS = (cupy.cuda.driver.CUDADriverError, cupy.cuda.runtime.CUDARuntimeError)
 
@@ -67,11 +68,13 @@ def launcher(functions: Functions, blocks: int, threads: int, layout: Any) -> Fu
 
 
 @lru_cache(maxsize=256)
-def widening(dtype: str, shape: tuple[int, ...], strides: Strides) -> Function:
-    """A launch that copies a narrower float array to a C-contiguous float64 one."""
+def conversion(
+    shape: tuple[int, ...], old: str, old_strides: Strides, new: str, new_strides: Strides
+) -> Function:
+    """A launch that copies an array of floats to one of another width."""
     graph = Graph()
-    node = graph.node("input", dtype, value=0)
-    if dtype != "float32":
-        node = graph.node("cast", "float32", node)
-    program = Program(graph, (dtype,), (graph.node("cast", "float64", node),))
-    return partial(elementwise(Elementwise(program, shape, [strides, dense_strides(shape, 8)])), ())
+    node = graph.node("input", old, value=0)
+    for dtype in ("float32", new) if old in HALVES else (new,):
+        node = node if node.dtype == dtype else graph.node("cast", dtype, node)
+    job = Elementwise(Program(graph, (old,), (node,)), shape, [old_strides, new_strides])
+    return partial(elementwise(job), ())

@@ -78,6 +78,10 @@ class MemoryPointer:
 
 
 class Stream:
+    """The null stream, which cannot be captured."""
+
+    ptr = 0
+
     def is_capturing(self):
         return False
 
