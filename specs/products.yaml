@@ -17,6 +17,15 @@ ops:
       from opsmith_runtime.blocks import copy, widened
 
 
+      def product(a, b):
+          if xp is np or not a.size == b.size == a.shape[-1] > 0:
+              return a @ b
+          # For a single sum, CuPy has a kernel of its own, which flushes float32 subnormals.
+          rank = max(a.ndim, b.ndim) - (1 in (a.ndim, b.ndim))
+          a = ops.conj(a) if a.dtype.kind == "c" else a
+          return ops.vecdot(a.reshape(-1), b.reshape(-1)).reshape((1,) * rank)
+
+
       def as_matrices(x1, x2, dout):
           if x2.ndim == 1:
               x2, dout = x2[:, None], dout[..., None]
@@ -25,18 +34,18 @@ ops:
           return map(widened, (x1, x2, dout))
     body: |
       if x1.itemsize != 2:
-          return x1 @ x2
-      return copy(widened(x1) @ widened(x2), x1.dtype)
+          return x1 @ x2 if xp is np else product(x1, x2)
+      return copy(product(widened(x1), widened(x2)), x1.dtype)
     backward:
       x1: |
         _, b, d = as_matrices(x1, x2, dout)
-        return d @ b.mT if x1.ndim > 1 else (d @ b.mT)[..., 0, :]
+        return product(d, b.mT) if x1.ndim > 1 else product(d, b.mT)[..., 0, :]
       x2: |
         a, _, d = as_matrices(x1, x2, dout)
         if x2.ndim <= 2 < a.ndim and a.size and d.size:
             # One product, in place of one for each matrix and then their sum.
             a, d = a.reshape(-1, a.shape[-1]), d.reshape(-1, d.shape[-1])
-        return a.mT @ d if x2.ndim > 1 else (a.mT @ d)[..., 0]
+        return product(a.mT, d) if x2.ndim > 1 else product(a.mT, d)[..., 0]
     reference: np.matmul(x1, x2)
     examples:
       - {args: {x1: [[1, 2], [3, 4]], x2: [[0, 1], [1, 1]]}, out: [[2, 3], [4, 7]]}
@@ -78,16 +87,29 @@ ops:
               yield paired, [axis for axis in range(x.ndim) if axis not in paired]
 
 
+      def contracted(a, b, axes):
+          if xp is np:
+              return np.tensordot(a, b, axes)
+          # CuPy's own kernels for these two cases flush float32 subnormals.
+          (a_paired, a_free), (b_paired, b_free) = paired_and_free(axes, a, b)
+          if not a_paired:
+              return ops.multiply(a[(..., *[None] * b.ndim)], b)
+          if {a.shape[at] for at in a_free} | {b.shape[at] for at in b_free} <= {1}:
+              a, b = a.transpose(a_paired + a_free), b.transpose(b_paired + b_free)
+              return ops.matmul(a.reshape(-1), b.reshape(-1)).reshape([1] * len(a_free + b_free))
+          return xp.tensordot(a, b, axes)
+
+
       def gradient(dout, places, own, other, of_other):
           """`places` are those of the other input's free axes in the result."""
-          axes = (tuple(places), tuple(of_other[1]))  # Beside a 0-d array, CuPy takes no lists.
-          product = xp.tensordot(widened(dout), widened(other), axes)
+          axes = (tuple(places), tuple(of_other[1]))
+          product = contracted(widened(dout), widened(other), axes)
           order = own[1] + [own[0][at] for at in np.argsort(of_other[0])]
           return product.transpose(np.argsort(order).tolist())
     body: |
       if x1.itemsize != 2:
-          return xp.tensordot(x1, x2, axes)
-      return copy(xp.tensordot(widened(x1), widened(x2), axes), x1.dtype)
+          return contracted(x1, x2, axes)
+      return copy(contracted(widened(x1), widened(x2), axes), x1.dtype)
     backward:
       x1: |
         a, b = paired_and_free(axes, x1, x2)

@@ -114,13 +114,16 @@ ops:
       from opsmith_runtime.blocks import assign, gather, scattered
 
 
-      def sources(repeats, size):
-          """For each slice of the result, the one that it repeats."""
-          counts = xp.broadcast_to(xp.asarray(repeats).astype("int64"), (size,))
+      def sources(repeats, size, total=None):
+          """For each slice of the result, the one that it repeats. Without their total, it waits."""
           if xp is np:
-              return np.arange(size).repeat(counts)
-          ends = counts.cumsum()
-          return ends.searchsorted(xp.arange(int(ends[-1]) if size else 0), "right")
+              return np.arange(size).repeat(np.asarray(repeats, "int64"))
+          if type(repeats) is int:
+              return xp.arange(size * repeats) // max(repeats, 1)
+          ends = xp.broadcast_to(repeats.astype("int64"), (size,)).cumsum()
+          if total is None:
+              total = int(ends[-1]) if size else 0
+          return ends.searchsorted(xp.arange(total), "right")
     body: |
       if axis is None:
           x, axis = x.reshape(-1), 0
@@ -140,7 +143,7 @@ ops:
     backward:
       x: |
         shape, along = ((x.size,), 0) if axis is None else (x.shape, axis)
-        at = (*[slice(None)] * along, sources(repeats, shape[along]))
+        at = (*[slice(None)] * along, sources(repeats, shape[along], dout.shape[along]))
         return scattered(dout, at, shape).reshape(x.shape)
     reference: np.repeat(x, repeats, axis)
     examples:

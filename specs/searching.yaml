@@ -29,29 +29,50 @@ ops:
 
 
         def position(name, x, axis):
-            """For a large array, on all threads where that is quicker than NumPy."""
-            if xp is np and (axis is None or x.shape[axis] == x.size):
-                flat = ops.reshape(x, (-1,))
-                whole = flat.size // BLOCK * BLOCK
-                tops = getattr(ops, name)(flat[:whole].reshape(-1, BLOCK), 1)
-                at = int(first(name, np.concatenate([tops, flat[whole:]]), 0))
-                if at >= tops.size:
-                    return np.array(whole + at - tops.size)
-                return np.array(at * BLOCK + first(name, flat[at * BLOCK : (at + 1) * BLOCK], 0))
-            if xp is not np or (x.strides[axis] == x.itemsize and x.shape[axis] >= 128):
+            """With a formula wherever that is quicker than NumPy, or CuPy would be wrong."""
+            if xp is not np and x.dtype.kind in "biu":
                 return first(name, x, axis)
+            if axis is None or x.shape[axis] == x.size:
+                return flat_position(name, ops.reshape(x, (-1,)))
+            if xp is np and x.strides[axis] == x.itemsize and x.shape[axis] >= 128:
+                return first(name, x, axis)
+            return searched(name, x, axis)
+
+
+        def flat_position(name, x):
+            """The first block that has the extreme, and then the place within it."""
+            if x.size <= BLOCK:
+                return first(name, x, 0)
+            whole = x.size // BLOCK * BLOCK
+            tops = getattr(ops, name)(x[:whole].reshape(-1, BLOCK), 1)
+            at = flat_position(name, ops.concat([tops, x[whole:]]))
+            start = xp.minimum(at * BLOCK, x.size - BLOCK)
+            # A slice would wait for the device.
+            block = x[start : start + BLOCK] if xp is np else x[start + xp.arange(BLOCK)]
+            return start + first(name, block, 0)
+
+
+        def searched(name, x, axis):
             # The positions are promoted with `x`, which must stay exact.
             size, kind = x.shape[axis], {"f": "float", "V": "float", "u": "uint"}.get(x.dtype.kind, "int")
-            at = np.arange(size, dtype=f"{kind}{32 if size < 1 << 24 else 64}")
+            at = xp.arange(size, dtype=f"{kind}{32 if size < 1 << 24 else 64}")
             return kernel(name, axis)(x, at.reshape(-1, *[1] * (x.ndim - axis - 1)), size)
 
 
         def first(name, x, axis):
+            # CuPy takes any one of several NaNs, and float32 subnormals for zero.
+            if xp is not np and x.dtype.kind in "fV":
+                return searched(name, x, axis)
             return getattr(widened(x) if x.dtype.kind == "V" else x, f"arg{name}")(axis)
+
+
+        def extreme(name, x, axis, shape):
+            is_small = xp is np and x.size <= SMALL_SIZE
+            return xp.asarray((first if is_small else position)(name, x, axis)).reshape(shape)
     body: |
-      if x.size <= SMALL_SIZE and x.itemsize != 2:
+      if xp is np and x.size <= SMALL_SIZE and x.itemsize != 2:
           return x.argmax(axis, keepdims=keepdims)
-      return (first if x.size <= SMALL_SIZE else position)("max", x, axis).reshape(meta.shape)
+      return extreme("max", x, axis, meta.shape)
     reference: np.argmax(x, axis, keepdims=keepdims)
     examples:
       - {args: {x: [[1, 5], [5, 2]]}, out: 1}
@@ -64,9 +85,9 @@ ops:
     doc: The position of the least element. Of equal ones it is the first, and so it is of NaNs.
     <<: *extreme
     body: |
-      if x.size <= SMALL_SIZE and x.itemsize != 2:
+      if xp is np and x.size <= SMALL_SIZE and x.itemsize != 2:
           return x.argmin(axis, keepdims=keepdims)
-      return (first if x.size <= SMALL_SIZE else position)("min", x, axis).reshape(meta.shape)
+      return extreme("min", x, axis, meta.shape)
     reference: np.argmin(x, axis, keepdims=keepdims)
     examples:
       - {args: {x: [[3, 1], [1, 2]]}, out: 1}
@@ -104,23 +125,30 @@ ops:
       sorter: {optional: true, dtype: integer, doc: "The indices that sort `x1`, if it is not sorted."}
     attrs:
       side: {type: str, default: left, choices: [left, right], doc: On which side of equal elements.}
+    promote: none
     infer_meta: |
       if x1.ndim != 1:
           raise ShapeError(f"x1 must be a vector, not of shape {x1.shape}")
       if sorter is not None:
           agreed([x1, sorter])
       return same(x2, "int64")
-    setup: from opsmith_runtime.blocks import gather, widened
+    setup: from opsmith_runtime.blocks import comparable, gather
     body: |
       if sorter is not None:
           x1 = gather(x1, sorter, 0)
-      if x1.itemsize == 2:
-          x1, x2 = widened(x1), widened(x2)
-      return x1.searchsorted(x2, side)
+      if xp is np and x1.dtype is x2.dtype and x1.itemsize != 2:
+          return x1.searchsorted(x2, side)
+      if x1.dtype.kind + x2.dtype.kind not in ("iu", "ui"):
+          return comparable(x1, x2).searchsorted(comparable(x2, x1), side)
+      # Their common dtype may be float64, which would round large integers.
+      wide, beyond = ("int64", x1.size) if x1.dtype.kind == "i" else ("uint64", 0)
+      places = x1.astype(wide, copy=False).searchsorted(x2.astype(wide), side)
+      return xp.where(x2.astype("int64", copy=False) < 0, beyond, places)
     reference: np.searchsorted(x1, x2, side, sorter)
     examples:
       - {args: {x1: [1, 2, 2, 4], x2: [[2, 3], [0, 5]]}, out: [[1, 3], [0, 4]]}
       - {args: {x1: [4, 2, 1], x2: 2, side: right, sorter: [2, 1, 0]}, out: 2}
+      - {args: {x1: {dtype: uint8, data: [0, 255]}, x2: [-1, 255, 300]}, out: [0, 1, 2]}
     bench: [{x1: [n], x2: [n, n]}]
 
   - name: sort
@@ -147,6 +175,8 @@ ops:
               after[after == 0] = before[before == 0]
           return out
     body: |
+      if not x.size:  # CuPy 14.0 cannot sort an empty axis.
+          return xp.empty(x.shape, x.dtype)
       keys = widened(x) if x.itemsize == 2 else x
       if descending:
           out = copy(xp.flip(rising(xp.flip(keys, axis), axis, stable), axis))
@@ -154,7 +184,10 @@ ops:
           out = rising(keys, axis, stable)
       return out if keys is x else copy(out, x.dtype)
     backward:
-      x: ops.take_along_axis(dout, ops.argsort(ops.argsort(x, axis, descending), axis), axis)
+      x: |
+        places = ops.argsort(ops.argsort(x, axis, descending), axis)
+        # They are in range, and checking that would wait for the device.
+        return (ops if xp is np else xp).take_along_axis(dout, places, axis)
     reference: |
       out = np.sort(x, axis, stable=stable)
       return np.flip(out, axis) if descending else out
@@ -168,6 +201,8 @@ ops:
     infer_meta: same(x, "int64")
     setup: from opsmith_runtime.blocks import widened
     body: |
+      if not x.size:
+          return xp.empty(x.shape, "int64")
       keys, kind = widened(x) if x.dtype.kind == "V" else x, "stable" if stable else None
       if not descending:
           return keys.argsort(axis, kind)

@@ -8,13 +8,16 @@ defaults:
 
     def runs(x, with_order=False, kind=None):
         """The distinct values, a mark where each starts among the sorted ones, and their order."""
+        if not x.size:  # CuPy 14.0 cannot sort an empty axis.
+            return xp.empty(0, x.dtype), xp.empty(0, "bool"), xp.empty(0, "int64")
         keys = widened(x).reshape(-1)
         if keys.itemsize <= 2 and keys.size > 256:
             kind = "stable"  # For these, NumPy's is a radix sort.
         order = keys.argsort(kind=kind) if with_order else None
         ordered = keys[order] if with_order else xp.sort(keys, kind=kind)
         starts = xp.ones(keys.size, "bool")
-        starts[1:] = ordered[1:] != ordered[:-1]
+        # CuPy's own comparison takes float32 subnormals for zero.
+        starts[1:] = (np if xp is np else ops).not_equal(ordered[1:], ordered[:-1])
         values = ordered[starts]
         return values if values.dtype == x.dtype else copy(values, x.dtype), starts, order
 
@@ -84,14 +87,19 @@ ops:
       invert: {type: bool, default: false, doc: "If true, whether it is not."}
     promote: none
     infer_meta: same(x1, "bool")
-    setup: from opsmith_runtime.blocks import widened
+    setup: from opsmith_runtime.blocks import comparable
     body: |
-      kinds = x1.dtype.kind + x2.dtype.kind
-      if kinds not in ("iu", "ui"):
-          return xp.isin(widened(x1), widened(x2), invert=invert)
-      # As float64, which is their common dtype, large integers would be rounded.
-      found = xp.isin(x1.astype("uint64"), x2[x2 >= 0].astype("uint64")) & (x1 >= 0)
-      return found != invert
+      if xp is np and x1.dtype is x2.dtype and x1.itemsize != 2:
+          return np.isin(x1, x2, invert=invert)
+      if x1.dtype.kind + x2.dtype.kind not in ("iu", "ui"):
+          x1, x2 = comparable(x1, x2), comparable(x2, x1)
+          if xp is not np and x2.dtype.kind == "c":
+              # CuPy sorts `1 + nanj` last, but its search takes it to be less than 2.
+              x2 = xp.where(xp.isnan(x2), complex("nan+nanj"), x2)
+          return xp.isin(x1, x2, invert=invert)
+      # As float64, which may be their common dtype, large integers would be rounded.
+      bits = x1.astype("int64", copy=False)
+      return (xp.isin(bits, x2.astype("int64", copy=False)) & (bits >= 0)) != invert
     reference: np.isin(x1, x2, invert=invert)
     examples:
       - {args: {x1: [[1, 2], [3, 4]], x2: [4, 1, 7]}, out: [[true, false], [false, true]]}

@@ -19,6 +19,10 @@ suite = Suite(
             {"x1": [4, 2, 1], "x2": 2, "side": "right", "sorter": [2, 1, 0]},
             out=2,
         ),
+        Example(
+            {"x1": {"dtype": "uint8", "data": [0, 255]}, "x2": [-1, 255, 300]},
+            out=[0, 1, 2],
+        ),
     ],
     reference,
 )

@@ -16,6 +16,7 @@ __all__ = [
     "SMALL_SIZE",
     "assign",
     "check_indices",
+    "comparable",
     "copy",
     "cut",
     "filled",
@@ -34,6 +35,12 @@ SMALL_SIZE = _cpu.small_size
 _DTypeMeta = type(np.dtype)
 # The kinds that NumPy converts as a formula does.
 _CONVERTED_ALIKE = {a + b for a in "biu" for b in "biufc"} | {"fb", "ff", "fc", "cb", "cc"}
+_COMPARED_ON_CPU = dict.fromkeys(dtypes.HALVES, "float32")
+_COMPARED = _COMPARED_ON_CPU | {
+    "bfloat16": "float64",
+    "float32": "float64",
+    "complex64": "complex128",
+}
 
 
 def _backend(x: Any) -> Backend:
@@ -57,6 +64,20 @@ def copy(x: Any, dtype: Any = None) -> Any:
 def widened(x: Any) -> Any:
     """A half float as float32, for a library call that lacks it or would sum in it. Else `x`."""
     return copy(x, "float32") if x.itemsize == 2 and x.dtype.kind in "fV" else x
+
+
+def comparable(x: Any, *others: Any) -> Any:
+    """`x` in a dtype in which `xp` rightly compares it, with itself and with the other arrays.
+
+    That is their common dtype or a wider one: CuPy's kernels take float32 subnormals for zero, and
+    promote as C does. As in NumPy, int64 and uint64 have only float64 in common.
+    """
+    name = dtypes.promote([dtypes.name_of(each.dtype) for each in (x, *others)])
+    backend = _backend(x)
+    dtype = dtypes.named((_COMPARED_ON_CPU if backend is _cpu else _COMPARED).get(name, name))
+    if x.dtype == dtype:
+        return x
+    return copy(x, dtype) if backend is _cpu else backend.copy(x, dtype)
 
 
 def assign(destination: Any, source: Any) -> None:
@@ -109,21 +130,39 @@ def gather_along(x: Any, indices: Any, axis: int) -> Any:
 
 
 def scattered(values: Any, at: Any, shape: Sequence[int]) -> Any:
-    """The gradient of `x[at]` for an `x` of some shape, in float64: the values, added up there."""
-    xp = _backend(values).xp
-    total = xp.zeros(shape, "float64")
+    """The gradient of `x[at]` for an `x` of some shape: the values, added up there.
+
+    It has their dtype. Floats are added in float64.
+    """
+    xp, kind = _backend(values).xp, values.dtype.kind
+    # Modulo 2**64, integers of either sign add up alike.
+    wide = "uint64" if kind in "biu" else "float64"
     at = tuple(each if isinstance(each, slice) else each.astype("int64") for each in at)
-    xp.add.at(total, at, copy(values, "float64"))
-    return total
+
+    def added(terms: Any) -> Any:
+        total = xp.zeros(shape, wide)
+        quiet().run(xp.add.at, total, at, copy(terms, wide))
+        return total if terms.dtype == wide else copy(total, terms.dtype)
+
+    if kind != "c":
+        return added(values)
+    result = xp.empty(shape, values.dtype)
+    result.real[...], result.imag[...] = added(values.real), added(values.imag)
+    return result
 
 
 def scan(name: str, x: Any, axis: int, whole: Meta) -> Any:
     """The running "sum" or "prod" along an axis, in the dtype of `whole`. Floats run in float64.
 
-    If `whole` is longer than `x` by one, it starts with 0 or with 1.
+    Only a result that does not fit overflows or underflows; those after it need not. If `whole` is
+    longer than `x` by one, it starts with 0 or with 1.
     """
     if name not in ("sum", "prod"):
         raise ValueError(f'scan takes "sum" or "prod", not {name!r}')
     backend, axis = _backend(x), axis + x.ndim if axis < 0 else axis
     x = x if x.dtype == whole.dtype else copy(x, whole.dtype)
-    return backend.scan(name, x, axis, whole.shape[axis] > x.shape[axis])
+    has_initial = whole.shape[axis] > x.shape[axis]
+    if x.itemsize == 2 and x.dtype.kind in "fV" and backend is _cpu and x.size > SMALL_SIZE:
+        # For the CPU's kernel, which has no half floats.
+        return copy(backend.scan(name, copy(x, "float64"), axis, has_initial), x.dtype)
+    return backend.scan(name, x, axis, has_initial)

@@ -90,6 +90,10 @@ def test_the_backend(run):
     run("tests/gpu/test_backend.py")
 
 
+def test_the_bodies_in_which_cupy_differs_from_numpy(run):
+    run("tests/ops/test_scans.py", "tests/ops/test_searching.py", "tests/gpu/test_waits.py")
+
+
 def test_strings(run):
     run("tests/gpu/test_strings.py", *map(str, ROOT.glob("generated/tests/test_strings_*.py")))
 

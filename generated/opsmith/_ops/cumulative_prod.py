@@ -45,7 +45,7 @@ def cumulative_prod(
     out: _t.Array | None = None,
 ) -> _t.Array:
     """The product of the elements so far, along an axis. Floats are multiplied in
-    float64.
+    float64, and a product that is out of range does not spoil those after it.
 
     Args:
         axis: It may be left out only for a vector.

@@ -31,6 +31,7 @@ _op = _Op(
                 "opsmith._kernels.gpu.searchsorted",
             ),
         ),
+        promote="none",
         rule="opsmith._rules.searchsorted",
     ),
 )

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextvars import Context
 from types import ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from opsmith_runtime.backends import scaled_scans
 from opsmith_runtime.errors import DeviceError, ShapeError
 from opsmith_runtime.formula.graph import Index, Program
 from opsmith_runtime.formula.layouts import Layout
@@ -20,6 +22,10 @@ Array: TypeAlias = Any
 Function: TypeAlias = Callable[..., Any]
 
 _RUNNING_DTYPES = {"f": np.dtype("float64"), "V": np.dtype("float64"), "c": np.dtype("complex128")}
+
+# In a copy of this, NumPy raises where a value leaves the range.
+_in_range = Context()
+_in_range.run(np.seterr, all="ignore", over="raise", under="raise")
 
 
 class Elementwise(NamedTuple):
@@ -229,13 +235,28 @@ class Backend(ABC):
         """See `blocks.scan`."""
         dtype, call = x.dtype, quiet().run
         wide = _RUNNING_DTYPES.get(dtype.kind, dtype)
-        running = call(x.cumsum if name == "sum" else x.cumprod, axis, wide)
-        running = running if wide is dtype else call(running.astype, dtype)
+        running = self._running(name, x, axis, wide)
+        if wide is not dtype:
+            running = call(running.astype, dtype) if self.xp is np else self.copy(running, dtype)
         if not has_initial:
             return running
         result, rest = started(self.xp, name, x, axis)
         rest[...] = running
         return result
+
+    def _running(self, name: str, x: Array, axis: int, wide: np.dtype[Any]) -> Array:
+        plain = x.cumsum if name == "sum" else x.cumprod
+        if self.xp is np:
+            try:
+                return _in_range.copy().run(plain, axis, wide)
+            except FloatingPointError:
+                pass
+        elif wide.kind not in "fc" or not x.size:
+            return plain(axis, wide)
+        elif name == "sum" and x.dtype != wide:  # A narrower dtype's sums are far from overflow.
+            return self.copy(x, wide).cumsum(axis)
+        scaled = scaled_scans.running_sum if name == "sum" else scaled_scans.running_product
+        return quiet().run(scaled, self.xp, self.copy(x, wide), axis)
 
 
 def started(xp: ModuleType, name: str, x: Array, axis: int) -> tuple[Array, Array]:

@@ -22,28 +22,49 @@ def kernel(name, axis):
 
 
 def position(name, x, axis):
-    """For a large array, on all threads where that is quicker than NumPy."""
-    if xp is np and (axis is None or x.shape[axis] == x.size):
-        flat = ops.reshape(x, (-1,))
-        whole = flat.size // BLOCK * BLOCK
-        tops = getattr(ops, name)(flat[:whole].reshape(-1, BLOCK), 1)
-        at = int(first(name, np.concatenate([tops, flat[whole:]]), 0))
-        if at >= tops.size:
-            return np.array(whole + at - tops.size)
-        return np.array(at * BLOCK + first(name, flat[at * BLOCK : (at + 1) * BLOCK], 0))
-    if xp is not np or (x.strides[axis] == x.itemsize and x.shape[axis] >= 128):
+    """With a formula wherever that is quicker than NumPy, or CuPy would be wrong."""
+    if xp is not np and x.dtype.kind in "biu":
         return first(name, x, axis)
+    if axis is None or x.shape[axis] == x.size:
+        return flat_position(name, ops.reshape(x, (-1,)))
+    if xp is np and x.strides[axis] == x.itemsize and x.shape[axis] >= 128:
+        return first(name, x, axis)
+    return searched(name, x, axis)
+
+
+def flat_position(name, x):
+    """The first block that has the extreme, and then the place within it."""
+    if x.size <= BLOCK:
+        return first(name, x, 0)
+    whole = x.size // BLOCK * BLOCK
+    tops = getattr(ops, name)(x[:whole].reshape(-1, BLOCK), 1)
+    at = flat_position(name, ops.concat([tops, x[whole:]]))
+    start = xp.minimum(at * BLOCK, x.size - BLOCK)
+    # A slice would wait for the device.
+    block = x[start : start + BLOCK] if xp is np else x[start + xp.arange(BLOCK)]
+    return start + first(name, block, 0)
+
+
+def searched(name, x, axis):
     # The positions are promoted with `x`, which must stay exact.
     size, kind = x.shape[axis], {"f": "float", "V": "float", "u": "uint"}.get(x.dtype.kind, "int")
-    at = np.arange(size, dtype=f"{kind}{32 if size < 1 << 24 else 64}")
+    at = xp.arange(size, dtype=f"{kind}{32 if size < 1 << 24 else 64}")
     return kernel(name, axis)(x, at.reshape(-1, *[1] * (x.ndim - axis - 1)), size)
 
 
 def first(name, x, axis):
+    # CuPy takes any one of several NaNs, and float32 subnormals for zero.
+    if xp is not np and x.dtype.kind in "fV":
+        return searched(name, x, axis)
     return getattr(widened(x) if x.dtype.kind == "V" else x, f"arg{name}")(axis)
 
 
+def extreme(name, x, axis, shape):
+    is_small = xp is np and x.size <= SMALL_SIZE
+    return xp.asarray((first if is_small else position)(name, x, axis)).reshape(shape)
+
+
 def _kernel(meta, axis, keepdims, x):
-    if x.size <= SMALL_SIZE and x.itemsize != 2:
+    if xp is np and x.size <= SMALL_SIZE and x.itemsize != 2:
         return x.argmax(axis, keepdims=keepdims)
-    return (first if x.size <= SMALL_SIZE else position)("max", x, axis).reshape(meta.shape)
+    return extreme("max", x, axis, meta.shape)

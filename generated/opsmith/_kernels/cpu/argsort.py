@@ -8,6 +8,8 @@ from opsmith_runtime.blocks import widened
 
 
 def _kernel(meta, axis, descending, stable, x):
+    if not x.size:
+        return xp.empty(x.shape, "int64")
     keys, kind = widened(x) if x.dtype.kind == "V" else x, "stable" if stable else None
     if not descending:
         return keys.argsort(axis, kind)

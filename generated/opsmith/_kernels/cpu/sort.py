@@ -26,6 +26,8 @@ def rising(x, axis, stable):
 
 
 def _kernel(meta, axis, descending, stable, x):
+    if not x.size:  # CuPy 14.0 cannot sort an empty axis.
+        return xp.empty(x.shape, x.dtype)
     keys = widened(x) if x.itemsize == 2 else x
     if descending:
         out = copy(xp.flip(rising(xp.flip(keys, axis), axis, stable), axis))
@@ -35,7 +37,9 @@ def _kernel(meta, axis, descending, stable, x):
 
 
 def _dx(meta, axis, descending, stable, x, out, dout):
-    return ops.take_along_axis(dout, ops.argsort(ops.argsort(x, axis, descending), axis), axis)
+    places = ops.argsort(ops.argsort(x, axis, descending), axis)
+    # They are in range, and checking that would wait for the device.
+    return (ops if xp is np else xp).take_along_axis(dout, places, axis)
 
 
 _backward = {"x": _dx}

@@ -5,6 +5,9 @@ import numpy as np
 import numpy as xp
 
 # isort: split
+import opsmith as ops
+
+# isort: split
 from opsmith_runtime.blocks import copy, widened
 
 
@@ -16,18 +19,31 @@ def paired_and_free(axes, *arrays):
         yield paired, [axis for axis in range(x.ndim) if axis not in paired]
 
 
+def contracted(a, b, axes):
+    if xp is np:
+        return np.tensordot(a, b, axes)
+    # CuPy's own kernels for these two cases flush float32 subnormals.
+    (a_paired, a_free), (b_paired, b_free) = paired_and_free(axes, a, b)
+    if not a_paired:
+        return ops.multiply(a[(..., *[None] * b.ndim)], b)
+    if {a.shape[at] for at in a_free} | {b.shape[at] for at in b_free} <= {1}:
+        a, b = a.transpose(a_paired + a_free), b.transpose(b_paired + b_free)
+        return ops.matmul(a.reshape(-1), b.reshape(-1)).reshape([1] * len(a_free + b_free))
+    return xp.tensordot(a, b, axes)
+
+
 def gradient(dout, places, own, other, of_other):
     """`places` are those of the other input's free axes in the result."""
-    axes = (tuple(places), tuple(of_other[1]))  # Beside a 0-d array, CuPy takes no lists.
-    product = xp.tensordot(widened(dout), widened(other), axes)
+    axes = (tuple(places), tuple(of_other[1]))
+    product = contracted(widened(dout), widened(other), axes)
     order = own[1] + [own[0][at] for at in np.argsort(of_other[0])]
     return product.transpose(np.argsort(order).tolist())
 
 
 def _kernel(meta, axes, x1, x2):
     if x1.itemsize != 2:
-        return xp.tensordot(x1, x2, axes)
-    return copy(xp.tensordot(widened(x1), widened(x2), axes), x1.dtype)
+        return contracted(x1, x2, axes)
+    return copy(contracted(widened(x1), widened(x2), axes), x1.dtype)
 
 
 def _dx1(meta, axes, x1, x2, out, dout):

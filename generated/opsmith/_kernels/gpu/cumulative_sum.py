@@ -2,12 +2,16 @@
 # Do not edit: change scans.yaml and run `opsmith gen`.
 # mypy: ignore-errors
 import cupy as xp
+import numpy as np
 
 # isort: split
 import opsmith as ops
 
 # isort: split
-from opsmith_runtime.blocks import scan
+from functools import cache
+
+from opsmith_runtime.blocks import fused, scan
+from opsmith_runtime.product_gradients import running_product_gradient
 
 
 def from_the_end(terms, axis):
@@ -16,6 +20,40 @@ def from_the_end(terms, axis):
 
 def without_initial(array, axis, include_initial):
     return array[(*[slice(None)] * axis, slice(int(include_initial), None))]
+
+
+@cache
+def range_check(axis):
+    # An underflow matters only where dividing by `x`, or multiplying by `d`, magnifies it.
+    underflows = "any(d != 0 and minimum(abs(p), abs(p * d)) < 1e-300)"
+    magnifies = "any((x != 0 and abs(x) < 1e-6) or abs(d) > 1e6)"
+    formula = f"any(not isfinite(dx)) or ({underflows} and {magnifies})"
+    return fused(formula, "x", "d", "p", "dx", reduce=(axis,), compile="large")
+
+
+def by_division(x, d, axis):
+    """The gradient of a running product, and the rows in which it may have left the range."""
+    # Past a row's first zero all slopes are 0, and at it the slope is as if it were 1.
+    is_zero = x == 0
+    zeros = ops.cumulative_sum(is_zero, axis)
+    is_before, is_first = zeros == 0, is_zero & (zeros == 1)
+    mended = ops.where(is_first, 1.0, x)
+    products = ops.cumulative_prod(mended, axis)
+    terms = ops.multiply(d, products)
+    before = ops.divide(from_the_end(ops.where(is_before, terms, 0.0), axis), mended)
+    dx = ops.where(is_before, before, ops.where(is_first, from_the_end(terms, axis), 0.0))
+    return dx, range_check(axis)(x, d, products, dx)
+
+
+def product_gradient(x, d, axis):
+    dx, rows = by_division(x, d, axis)
+    x, d, target = (xp.moveaxis(each, axis, -1) for each in (x, d, dx))
+    if xp is not np and xp.cuda.get_current_stream().is_capturing():
+        # A graph cannot pick out rows, so it takes both routes for all.
+        xp.copyto(target, running_product_gradient(xp, x.T, d.T).T, where=rows[..., None])
+    elif rows.any():
+        target[rows] = running_product_gradient(xp, x[rows].T, d[rows].T).T
+    return dx
 
 
 def _kernel(meta, axis, dtype, include_initial, x):

@@ -2,15 +2,21 @@
 # Do not edit: change sets.yaml and run `opsmith gen`.
 # mypy: ignore-errors
 import cupy as xp
+import numpy as np
 
 # isort: split
-from opsmith_runtime.blocks import widened
+from opsmith_runtime.blocks import comparable
 
 
 def _kernel(meta, invert, x1, x2):
-    kinds = x1.dtype.kind + x2.dtype.kind
-    if kinds not in ("iu", "ui"):
-        return xp.isin(widened(x1), widened(x2), invert=invert)
-    # As float64, which is their common dtype, large integers would be rounded.
-    found = xp.isin(x1.astype("uint64"), x2[x2 >= 0].astype("uint64")) & (x1 >= 0)
-    return found != invert
+    if xp is np and x1.dtype is x2.dtype and x1.itemsize != 2:
+        return np.isin(x1, x2, invert=invert)
+    if x1.dtype.kind + x2.dtype.kind not in ("iu", "ui"):
+        x1, x2 = comparable(x1, x2), comparable(x2, x1)
+        if xp is not np and x2.dtype.kind == "c":
+            # CuPy sorts `1 + nanj` last, but its search takes it to be less than 2.
+            x2 = xp.where(xp.isnan(x2), complex("nan+nanj"), x2)
+        return xp.isin(x1, x2, invert=invert)
+    # As float64, which may be their common dtype, large integers would be rounded.
+    bits = x1.astype("int64", copy=False)
+    return (xp.isin(bits, x2.astype("int64", copy=False)) & (bits >= 0)) != invert

@@ -2,6 +2,10 @@
 # Do not edit: change sets.yaml and run `opsmith gen`.
 # mypy: ignore-errors
 import cupy as xp
+import numpy as np
+
+# isort: split
+import opsmith as ops
 
 # isort: split
 from opsmith_runtime.blocks import copy, widened
@@ -9,13 +13,16 @@ from opsmith_runtime.blocks import copy, widened
 
 def runs(x, with_order=False, kind=None):
     """The distinct values, a mark where each starts among the sorted ones, and their order."""
+    if not x.size:  # CuPy 14.0 cannot sort an empty axis.
+        return xp.empty(0, x.dtype), xp.empty(0, "bool"), xp.empty(0, "int64")
     keys = widened(x).reshape(-1)
     if keys.itemsize <= 2 and keys.size > 256:
         kind = "stable"  # For these, NumPy's is a radix sort.
     order = keys.argsort(kind=kind) if with_order else None
     ordered = keys[order] if with_order else xp.sort(keys, kind=kind)
     starts = xp.ones(keys.size, "bool")
-    starts[1:] = ordered[1:] != ordered[:-1]
+    # CuPy's own comparison takes float32 subnormals for zero.
+    starts[1:] = (np if xp is np else ops).not_equal(ordered[1:], ordered[:-1])
     values = ordered[starts]
     return values if values.dtype == x.dtype else copy(values, x.dtype), starts, order
 

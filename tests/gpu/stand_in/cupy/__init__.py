@@ -3,6 +3,7 @@
 Arrays lie in host memory and NumPy computes on them, but they keep CuPy's refusals: no implicit
 conversion, no NumPy operands, no strings, no other device's arrays, and few `flags`. Given
 `STAND_IN_NAMES`, the names that the real CuPy and its arrays have, it offers no others.
+`quirks.py` has the functions whose values differ from NumPy's.
 """
 
 import math
@@ -12,7 +13,7 @@ from types import SimpleNamespace
 
 import numpy as _np
 
-from cupy import cuda
+from cupy import cuda, quirks
 
 __version__ = "stand-in"
 is_stand_in = True
@@ -126,7 +127,8 @@ def _call(function, /, *args, **kwargs):
         return type(value)(map(unwrapped, value)) if type(value) in (list, tuple) else value
 
     with _np.errstate(all="ignore"):
-        result = function(*unwrapped(args), **{k: unwrapped(v) for k, v in kwargs.items()})
+        args, kwargs = unwrapped(args), {k: unwrapped(v) for k, v in kwargs.items()}
+        result = quirks.call(function, *args, **kwargs)
     return _wrapped(result, seen)
 
 
