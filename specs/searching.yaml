@@ -125,13 +125,13 @@ ops:
       sorter: {optional: true, dtype: integer, doc: "The indices that sort `x1`, if it is not sorted."}
     attrs:
       side: {type: str, default: left, choices: [left, right], doc: On which side of equal elements.}
-    promote: none
     infer_meta: |
       if x1.ndim != 1:
           raise ShapeError(f"x1 must be a vector, not of shape {x1.shape}")
       if sorter is not None:
           agreed([x1, sorter])
       return same(x2, "int64")
+    promote: none
     setup: from opsmith_runtime.blocks import comparable, gather
     body: |
       if sorter is not None:

@@ -171,7 +171,7 @@ ORIGINS = {
     "_rules.roll": ["rearrangement.yaml", (9, 5, 13)],
     "_kernels.cpu.roll": ["rearrangement.yaml", (10, 19, 19), (32, 6, 39), (41, 1, 46)],
     "_kernels.gpu.roll": ["rearrangement.yaml", (10, 19, 19), (32, 6, 39), (41, 1, 46)],
-    "_rules.searchsorted": ["searching.yaml", (9, 5, 130)],
+    "_rules.searchsorted": ["searching.yaml", (9, 5, 129)],
     "_kernels.cpu.searchsorted": ["searching.yaml", (8, 1, 135), (12, 10, 137)],
     "_kernels.gpu.searchsorted": ["searching.yaml", (8, 1, 135), (12, 10, 137)],
     "_rules.sort": ["searching.yaml", (8, 1, 160)],

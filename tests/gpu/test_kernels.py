@@ -25,6 +25,9 @@ UNLIKE_NUMPY = {
     "erfc": np.vectorize(math.erfc),
     # NumPy's float16 loop alone gives x for two zeros.
     "nextafter": lambda x, y: np.where(x == y, y, np.nextafter(x, y)),
+    "gap": lambda x, y: np.where(x == y, 0, x - y),
+    "stop_gradient": lambda x: x,
+    "with_gradient_of": lambda x, y: x,
     "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
 }
 EXACT = {"add", "subtract", "multiply", "divide", "square", "sqrt", "floor_divide", "remainder"}

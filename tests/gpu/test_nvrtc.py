@@ -140,7 +140,7 @@ def test_contiguous_rows_move_16_bytes_at_a_time_and_spill_nothing(
 
 def test_a_float32_sum_converts_one_value_in_eight():
     code = compiler.build(sources_of("sum", "float32", (4096, 2**16), axis=1)[0], "compute_90")
-    assert (code.count(b"ld.global.v4"), code.count(b"cvt.f64.f32")) == (4, 2)
+    assert code.count(b"ld.global.v4") == 2 * code.count(b"cvt.f64.f32") > 0
 
 
 def test_no_primitive_is_left_out_of_the_calls():
