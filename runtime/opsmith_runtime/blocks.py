@@ -162,7 +162,7 @@ def scan(name: str, x: Any, axis: int, whole: Meta) -> Any:
     backend, axis = _backend(x), axis + x.ndim if axis < 0 else axis
     x = x if x.dtype == whole.dtype else copy(x, whole.dtype)
     has_initial = whole.shape[axis] > x.shape[axis]
-    if x.itemsize == 2 and x.dtype.kind in "fV" and backend is _cpu and x.size > SMALL_SIZE:
+    if backend is _cpu and x.size > SMALL_SIZE and dtypes.name_of(x.dtype) in dtypes.HALVES:
         # For the CPU's kernel, which has no half floats.
         return copy(backend.scan(name, copy(x, "float64"), axis, has_initial), x.dtype)
     return backend.scan(name, x, axis, has_initial)
