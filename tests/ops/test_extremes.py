@@ -11,7 +11,10 @@ import opsmith
 
 INF, NAN = math.inf, math.nan
 TOLERANCE = {"float32": 2e-5, "float64": 1e-12}
-MAGNITUDES = {"float32": [1, 1e20, 5e37, 1e-25, 1e-36], "float64": [1, 1e200, 2e307, 1e-200]}
+MAGNITUDES = {
+    "float32": 2.0 ** np.array([0, 66, 125, -83, -120]),
+    "float64": 2.0 ** np.array([0, 664, 1021, -664]),
+}
 
 
 def exactly(function, *rows):
@@ -57,7 +60,7 @@ def rows_of_all_magnitudes(dtype, length):
     """The first half of each adds up to far more than the whole."""
     pattern = np.resize([4.0, 5.0, 3.0], length) * np.where(np.arange(length) < length / 2, 1, -1)
     pattern[-1] -= pattern.sum() - 2
-    return (np.array(MAGNITUDES[dtype])[:, None] * np.clip(pattern, -6, 6)).astype(dtype)
+    return (MAGNITUDES[dtype][:, None] * np.clip(pattern, -6, 6)).astype(dtype)
 
 
 def assert_near(found, expected, dtype, floor=0.0):
@@ -247,3 +250,30 @@ def test_chunks_of_a_dask_array_do_not_overflow_either():
     assert_near(opsmith.std(x).compute(), 1e308, "float64")
     assert_near(opsmith.mean(abs(x)).compute(), 1e308, "float64")
     assert_near(opsmith.prod(factors).compute(), 1, "float64")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("length", "copies", "order"), [(4, 20, "C"), (70, 5, "C"), (2100, 1, "C"), (300, 8, "F")]
+)
+@pytest.mark.parametrize("name", ["mean", "layer_norm"])
+def test_the_gpu_takes_the_second_route_too(gpu, name, length, copies, order):
+    function, oracle = ROW_OPS[name]
+    rows = rows_of_all_magnitudes("float32", length)
+    # Most blocks have ordinary rows alone, and some have both kinds.
+    picks = np.concatenate([np.zeros(copies * len(rows), int), np.arange(len(rows))])
+    x = opsmith.to_device(rows[picks].T.copy() if order == "F" else rows[picks], gpu)
+    found = opsmith.to_device(function(x.T if order == "F" else x), "cpu")
+    expected = np.array([exactly(oracle, row) for row in rows])[picks]
+    assert_near(found, expected, "float32", 1e-44)
+
+
+@pytest.mark.gpu
+def test_products_and_distances_on_the_gpu(gpu):
+    x = opsmith.to_device(np.tile([2, -0.5], 20_001), gpu)
+    assert_near(opsmith.to_device(opsmith.prod(x), "cpu"), -1, "float64")
+    points = opsmith.to_device(
+        np.arange(20, dtype="float32")[:, None] * np.float32([3e20, 4e20]), gpu
+    )
+    found = opsmith.to_device(opsmith.pairwise_distance(points, points), "cpu")
+    assert_near(found, 5e20 * abs(np.arange(20)[:, None] - np.arange(20)), "float32")

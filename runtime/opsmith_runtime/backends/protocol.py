@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextvars import Context
 from types import ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,7 +13,7 @@ from opsmith_runtime.formula.graph import Index, Program
 from opsmith_runtime.formula.layouts import Layout
 from opsmith_runtime.formula.lowering import is_complex
 from opsmith_runtime.meta import Meta
-from opsmith_runtime.quiet import quiet
+from opsmith_runtime.quiet import in_range, quiet
 from opsmith_runtime.strides import Dimension
 from opsmith_runtime.strings import StringArray
 
@@ -22,10 +21,6 @@ Array: TypeAlias = Any
 Function: TypeAlias = Callable[..., Any]
 
 _RUNNING_DTYPES = {"f": np.dtype("float64"), "V": np.dtype("float64"), "c": np.dtype("complex128")}
-
-# In a copy of this, NumPy raises where a value leaves the range.
-_in_range = Context()
-_in_range.run(np.seterr, all="ignore", over="raise", under="raise")
 
 
 class Elementwise(NamedTuple):
@@ -248,7 +243,7 @@ class Backend(ABC):
         plain = x.cumsum if name == "sum" else x.cumprod
         if self.xp is np:
             try:
-                return _in_range.copy().run(plain, axis, wide)
+                return in_range().run(plain, axis, wide)
             except FloatingPointError:
                 pass
         elif wide.kind not in "fc" or not x.size:

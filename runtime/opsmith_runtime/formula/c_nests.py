@@ -85,7 +85,8 @@ class _Writer:
             if node.op == "loop":
                 lines += self._loop(node, declared)
             elif node.op == "_second_route":
-                lines += self._second_route(node, declared)
+                rare = self.lines(node.args[1:2], set(declared))
+                lines += c_source.on_demand(node, rare, self.names, self._dialect)
             elif node.reduces:
                 lines += self._reduction(node, declared)
             else:
@@ -110,12 +111,6 @@ class _Writer:
         ]
         read = f"LOAD({self._dialect.stored(node.dtype)}, {_address(number, subscripts, computed)})"
         return {node: f"{' && '.join(tests)} ? {read} : 0" if tests else read}
-
-    def _second_route(self, node: Node, declared: set[Node]) -> list[str]:
-        is_rare, rare, usual = (self.names[arg] for arg in node.args)
-        body = [*self.lines(node.args[1:2], set(declared)), f"{self.names[node]} = {rare};"]
-        declaration = f"{self._types[node.dtype]} {self.names[node]} = {usual};"
-        return [declaration, f"if ({is_rare}) {{", *_indented(body), "}"]
 
     def _loop(self, node: Node, declared: set[Node]) -> list[str]:
         parts, names, at = loops.parts_of(node), self.names, f"i{node.value.index[1]}"

@@ -97,6 +97,19 @@ def statements(
     ]
 
 
+def on_demand(
+    choice: Node, rare_lines: Iterable[str], names: Mapping[Node, str], dialect: Dialect
+) -> list[str]:
+    """Declares a `_second_route`. `rare_lines` declare what only its first branch needs."""
+    is_rare, rare, usual = (names[arg] for arg in choice.args)
+    return [
+        f"{dialect.types[choice.dtype]} {names[choice]} = {usual};",
+        f"if ({is_rare}) {{",
+        *(f"  {line}" for line in (*rare_lines, f"{names[choice]} = {rare};")),
+        "}",
+    ]
+
+
 def _expression(node: Node, args: list[str], dialect: Dialect) -> str:
     if node.op == "const":
         return literal(node.value, node.dtype)

@@ -27,6 +27,10 @@ inline unsigned __shfl_sync(unsigned mask, unsigned value, unsigned lane) {
 inline unsigned __shfl_xor_sync(unsigned mask, unsigned value, unsigned bits) {
   return __shfl_sync(mask, value, threadIdx.x % 32 ^ bits);
 }
+inline bool __any_sync(unsigned mask, bool value) {
+  for (unsigned bit = 1; bit < 32; bit *= 2) value |= __shfl_xor_sync(mask, value, bit);
+  return value;
+}
 
 inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }

@@ -5,7 +5,7 @@ from opsmith_runtime.schema import Formula
 _kernel = Formula("""
 rough = mean((x[i] - mean(x[j])) ** 2)
 scale = safe_scale(rough + eps, max(abs(x[j]), initial=sqrt(eps)))
-deviation[i] = x[i] * scale - mean(x[j] * scale)
+deviation[i] = x[i] * scale - stop_gradient(mean(x[j] * scale))
 error = mean(deviation[j])
 spread = mean(deviation[j] ** 2) - error * error
 out[i] = (deviation[i] - error) * rsqrt(eps if spread <= 0 else spread + eps * scale * scale)

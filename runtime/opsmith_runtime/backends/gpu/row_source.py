@@ -1,6 +1,7 @@
 """The CUDA source of a row kernel: a program's passes, as functors for the loops of `rows.cuh`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 
 from opsmith_runtime.backends.gpu import row_loops
 from opsmith_runtime.backends.gpu.row_loops import Form, Grain
@@ -10,6 +11,7 @@ from opsmith_runtime.formula.graph import Node, Program, walk
 from opsmith_runtime.formula.lowering import step_program
 from opsmith_runtime.formula.passes import Pass, cached_nodes
 from opsmith_runtime.formula.primitives import REDUCTIONS
+from opsmith_runtime.formula.second_routes import eager_args
 
 ENTRY = "opsmith_rows"
 
@@ -128,18 +130,24 @@ class _Body:
 
     def _row(self) -> list[str]:
         # What only the last pass reads, such as a weight, need not take up registers until then.
-        early = {node for each in self._passes[:-1] or self._passes for node in each.nodes}
+        last = next((each for each in self._passes[1:][::-1] if each.guard is None), None)
+        early = {node for each in self._passes if each is not last for node in each.nodes}
         held = self._streams if self._form.held else []
-        lines = [f"x{node.value}.hold(row);" for node in held if node in early]
-        lines += self._settle(self._row_values)
+        holds = [f"x{node.value}.hold(row);" for node in held if node in early]
+        lines = [*holds, *self._settle(self._row_values)]
         lines += [
             f"{CUDA.types[node.dtype]} c{self._numbers[node]}[Loop::packs * Loop::width] = {{}};"
             for node in self._cached
         ]
-        for each in self._passes:
-            lines += self._settle(each.fixed)
-            lines += [f"x{n.value}.hold(row);" for n in held if n in each.nodes and n not in early]
-            lines += self._pass(each)
+        for guard, passes in groupby(self._passes, lambda each: each.guard):
+            if guard is not None:
+                lines += self._second_route(guard, list(passes), holds)
+                continue
+            for each in passes:
+                lines += self._settle(each.fixed)
+                late = [node for node in held if node in each.nodes and node not in early]
+                lines += [f"x{node.value}.hold(row);" for node in late]
+                lines += self._pass(each)
         results = {number: self._program.outputs[number] for number in self._outputs("row")}
         lines += self._settle(list(results.values()))
         if results and self._row_values:
@@ -147,12 +155,47 @@ class _Body:
             lines.append("Loop::Team::synchronise();")
         return lines + [f"y{n}.write(row, {self._names[node]});" for n, node in results.items()]
 
+    def _second_route(self, guard: Node, passes: Sequence[Pass], holds: list[str]) -> list[str]:
+        """Passes that are skipped, with their barriers, unless a row nearby needs them.
+
+        They repeat the `holds`, so that no value worked out from a row stays in a register for them.
+        """
+        reductions = [node for each in passes for node in each.reductions]
+        # The usual reductions that they use are combined once, outside.
+        needed = walk(
+            [guard, *reductions], lambda n: n.args if n in reductions or not n.reduces else ()
+        )
+        lines = self._settle([guard, *(n for n in needed if n.reduces and n not in reductions)])
+        lines += [f"{CUDA.types[node.dtype]} {self._names[node]} = 0;" for node in reductions]
+        outside, body = self._settled.union(reductions), []
+        self._settled = set(outside)
+        for each in passes:
+            body += [*self._settle(each.fixed), *holds, *self._pass(each)]
+            body += [f"{self._names[node]} = {self._given[node]};" for node in each.reductions]
+        self._settled = outside
+        test = f"if (Loop::Team::any_nearby(row.exists && {self._names[guard]})) {{"
+        return [*lines, test, *_indented([*body, *holds]), "}"]
+
     def _settle(self, roots: Sequence[Node]) -> list[str]:
         """Declare values that are the same throughout the row."""
-        needed = walk(roots, lambda n: () if n.reduces or n in self._settled else n.args)
-        nodes = [node for node in needed if node not in self._settled]
-        self._settled.update(nodes)
-        return c_source.statements(nodes, self._names, self._given, CUDA)
+
+        def needed(args: Callable[[Node], Sequence[Node]]) -> list[Node]:
+            return walk(roots, lambda n: () if n.reduces or n in self._settled else args(n))
+
+        # The whole team must combine a reduction, so none is left to a branch.
+        reductions = [node for node in needed(lambda node: node.args) if node.reduces]
+        lines = []
+        for node in (*reductions, *needed(eager_args)):
+            if node in self._settled:
+                continue
+            if node.op == "_second_route":
+                outside = set(self._settled)
+                lines += c_source.on_demand(node, self._settle(node.args[1:2]), self._names, CUDA)
+                self._settled = outside
+            else:
+                lines += c_source.statements([node], self._names, self._given, CUDA)
+            self._settled.add(node)
+        return lines
 
     def _pass(self, this: Pass) -> list[str]:
         names, outputs = self._names, self._program.outputs

@@ -32,6 +32,25 @@ struct Team {
       __syncwarp();
   }
 
+  // For what is the same throughout a team: whether it holds for any team that this one's calls
+  // wait for, so that all of them can skip those calls together.
+  static __device__ __forceinline__ bool any_nearby(bool own) {
+    if constexpr (Size == 1 || per_block == 1) {
+      return own;
+    } else {
+      own = __any_sync(~0u, own);
+      if constexpr (span > 32) {
+        __shared__ bool of_warp[Threads / 32];
+        if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = own;
+        __syncthreads();
+#pragma unroll
+        for (unsigned warp = 0; warp < Threads / 32; ++warp) own |= of_warp[warp];
+        __syncthreads();
+      }
+      return own;
+    }
+  }
+
   // Gives every member the same bits.
   template <class Partial>
   static __device__ __forceinline__ Partial combined(Partial own) {
