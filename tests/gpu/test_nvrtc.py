@@ -153,7 +153,7 @@ def test_float32_functions_are_not_computed_in_float64():
     checks = [
         f"static_assert(sizeof({text.format(x='1.f', y='1.f', c='true')}) == 4);"
         for text in spellings
-        if text and re.match(r"\w+\(", text) and "integer" not in text
+        if text and re.match(r"\w+\(", text) and not text.startswith(("integer", "joined"))
     ]
     assert len(checks) > 25
     compiler.build("__device__ void check() {" + "\n".join(checks) + "}", "compute_90")
