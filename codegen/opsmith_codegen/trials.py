@@ -8,14 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from opsmith_codegen.problems import UsageError
 from opsmith_codegen.spec.declarations import Declaration
+from opsmith_codegen.spec.snippets import Snippet
 from opsmith_runtime import OpError, dtypes, signatures
 from opsmith_runtime.dispatch import destinations
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.schema import Input, Schema
 from opsmith_runtime.testing import calls
 from opsmith_runtime.testing.calls import Call
+from opsmith_runtime.testing.draws import Draws
 from opsmith_runtime.testing.examples import Example
+from opsmith_runtime.testing.values import Drawn
 
 _LARGE = 1 << 20
 # What `n` stands for in `bench`.
@@ -27,6 +31,8 @@ def typical(package: ModuleType, declaration: Declaration, dtype: str) -> list[C
     name = declaration.op.name
     schema: Schema = package.registry.ops[name]
     examples = [Example(each.args, each.out, each.raises) for each in declaration.op.examples]
+    own = {name: function_of(code, declaration) for name, code in declaration.draws.items()}
+    draws = Draws(schema, examples, own)
 
     def works(call: Call) -> bool:
         try:
@@ -39,32 +45,46 @@ def typical(package: ModuleType, declaration: Declaration, dtype: str) -> list[C
         return bool(schema.inputs) or all(dtypes.name_of(r.dtype) == dtype for r in results)
 
     if declaration.op.bench:
-        return [_written(schema, c, n, dtype) for c in declaration.op.bench for n in _SIZES]
-    drawn = (call for call in calls.drawn(schema, examples, dtype) if not call.is_edge)
+        written = [_written(draws, c, n, dtype) for c in declaration.op.bench for n in _SIZES]
+        if None in written:
+            raise UsageError(f"a `draw` of {name} fails on a call in `bench`: {draws.failure!r}")
+        return list(filter(None, written))
+    drawn = (call for call in draws.plain(dtype) if not call.is_edge)
     small = next(filter(works, drawn), None)
     if small is None or not schema.inputs:
         return [small] if small else []
-    return [small, *filter(None, [next(filter(works, _enlarged(schema, small)), None)])]
+    large: Iterator[Call | None] = _enlarged(schema, small)
+    if own:  # A valid input, repeated, need not be one.
+        large = (draws.like(call, dtype) for call in _enlarged(schema, small))
+    return [small, *filter(None, [next(filter(works, filter(None, large)), None)])]
 
 
-def _written(schema: Schema, written: Mapping[str, Any], n: int, dtype: str) -> Call:
-    random = np.random.default_rng(0)
+def function_of(code: Snippet, declaration: Declaration) -> Callable[..., Any]:
+    """A `reference` or a `draw`, ready to call."""
+    scope: dict[str, Any] = {"np": np}
+    exec(code.function(declaration.parameters), scope)
+    return scope["_"]  # type: ignore[no-any-return]
+
+
+def _written(draws: Draws, written: Mapping[str, Any], n: int, dtype: str) -> Call | None:
+    schema = draws.schema
 
     def sized(value: Any) -> Any:
         return tuple(map(sized, value)) if isinstance(value, list) else n if value == "n" else value
 
-    def array(spec: Input, shape: Any) -> Any:
+    def array(spec: Input, shape: Any) -> Drawn:
         if not isinstance(shape, tuple):
-            return shape
+            return Drawn(shape)
         is_index = spec.domain is None and "int64" in (spec.dtypes or ())
         spec = spec._replace(domain=(0, n - 1), dtypes=("int64",)) if is_index else spec
-        return calls.draw(random, spec, shape, dtype, np.zeros(0))
+        return draws.array(spec, shape, dtype)
 
     inputs = given.mapped(schema, [sized(written.get(spec.name)) for spec in schema.inputs], array)
     attrs = {
         a.name: dtype if a.types == ("dtype",) and not inputs else a.default for a in schema.attrs
     }
-    return Call(inputs, attrs | {name: sized(v) for name, v in written.items() if name in attrs})
+    attrs |= {name: sized(value) for name, value in written.items() if name in attrs}
+    return draws.valid(Call([], attrs, origins=inputs))
 
 
 def _enlarged(schema: Schema, call: Call) -> Iterator[Call]:

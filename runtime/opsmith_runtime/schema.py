@@ -35,6 +35,8 @@ class Input(NamedTuple):
     domain: tuple[float, float] | None = None
     variadic: bool = False
     number: bool = False
+    # Whether tests give it NaN and the like. By default, unless it has a domain or a `draw`.
+    special: bool | None = None
 
 
 class Attr(NamedTuple):

@@ -1,4 +1,4 @@
-"""Rules, bodies and references must be Python, return something, and use only known names."""
+"""Rules, bodies, references and draws must be Python, return something, and use known names."""
 
 import ast
 import builtins
@@ -18,6 +18,7 @@ def check(declaration: Declaration) -> Iterator[Problem]:
     jobs: list[tuple[Snippet | None, Snippet | None, Collection[str], list[str]]] = [
         (declaration.snippet("infer_meta"), None, {*RULE_SCOPE, "np"}, parameters),
         (declaration.snippet("reference"), None, {"np"}, parameters),
+        *((draw, None, {"np"}, parameters) for draw in declaration.draws.values()),
     ]
     for kernel in declaration.kernels:
         jobs.append(

@@ -10,7 +10,7 @@ from opsmith_codegen.spec.model import Kernel
 from opsmith_runtime import OpError
 from opsmith_runtime.attr_types import TYPES
 from opsmith_runtime.dispatch.attrs import convert
-from opsmith_runtime.dtypes import KIND
+from opsmith_runtime.dtypes import KIND, expand
 from opsmith_runtime.schema import MAX_OPERANDS
 
 _BODY_OPTIONS = [
@@ -105,6 +105,9 @@ def _arrays(declaration: Declaration) -> Iterator[Problem]:
     for name, spec in op.inputs.items():
         if spec.domain and not -1e300 < spec.domain[0] <= spec.domain[1] < 1e300:
             yield declaration.problem("expected finite [low, high]", "inputs", name, "domain")
+        if spec.special and spec.dtype and all(KIND[d] not in "fc" for d in expand(spec.dtype)):
+            message = f"{name} takes no floats, so it has no special values"
+            yield declaration.problem(message, "inputs", name, "special")
         if spec.variadic and (
             name != [*op.inputs][-1] or any(i.optional for i in op.inputs.values())
         ):

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from opsmith_codegen import trials
 from opsmith_codegen.commands import entries
 from opsmith_codegen.problems import UsageError, suggestion
 from opsmith_codegen.project import Project
@@ -68,16 +69,14 @@ def _rows(
     if not calls:
         nothing = dict.fromkeys(("seconds", "reference_seconds", "speedup"))
         yield {"op": label, "inputs": f"no {dtype}".strip() + " call on the cpu"} | nothing
-    reference = declaration.snippet("reference")
-    scope: dict[str, Any] = {"np": np}
-    if reference:
-        exec(reference.function(declaration.parameters), scope)
+    code = declaration.snippet("reference")
+    reference = code and trials.function_of(code, declaration)
     for layout, call in (pair for each in calls for pair in _layouts(schema, each)):
         ours, theirs = _seconds(_as_typed(getattr(package, name), schema, call)), None
         attrs = inference.check(schema, call.inputs, list(call.attrs.values())).attrs
         # It is the user's code, written for small float64 arrays.
         with suppress(Exception):
-            theirs = _seconds(partial(scope["_"], *call.inputs, *attrs.values()))
+            theirs = reference and _seconds(partial(reference, *call.inputs, *attrs.values()))
         shapes = [
             f"{a.dtype}{list(a.shape)}" if isinstance(a, np.ndarray) else str(a)
             for _, a in given.each(schema, call.inputs)

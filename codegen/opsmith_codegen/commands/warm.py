@@ -54,7 +54,7 @@ def _warm(package: ModuleType, declaration: Declaration, backend: Backend, dtype
     """Whether a call of the kernel was found."""
     name = declaration.op.name
     schema, found = package.registry.ops[name], entries.typical(package, declaration, dtype)
-    for inputs, attrs, _ in found:
+    for inputs, attrs, *_ in found:
         call = Call(
             destinations.nested(backend.from_host, inputs), with_device(schema, attrs, backend.name)
         )

@@ -17,16 +17,23 @@ def render(renderer: Renderer, specs: Specs) -> None:
             for e in op.examples
         ]
         arguments = [renderer.package, op.name, examples, *[Source("reference")] * bool(reference)]
-        suite = python.literal(Call("Suite", arguments), "suite = ")
-        used = global_names(reference.function(declaration.parameters))[1] if reference else set()
+        draws = {name: Source(f"draw_{name}") for name in declaration.draws}
+        call = Call("Suite", arguments, {"draws": draws} if draws else {})
+        suite = python.literal(call, "suite = ")
+        code = {draws[name]: snippet for name, snippet in declaration.draws.items()}
+        code |= {Source("reference"): reference} if reference else {}
+        functions = [
+            f"{python.definition(name, declaration.parameters)}\n{snippet.block}"
+            for name, snippet in code.items()
+        ]
         renderer.add(
             f"tests/test_{op.name}.py",
             "test.py.j2",
             declaration.source,
             uses_math=python.uses_math(suite),
-            uses_numpy="np" in used,
-            definition=python.definition("reference", declaration.parameters),
-            reference=reference and reference.block,
+            uses_numpy=any("np" in global_names(function)[1] for function in functions),
+            functions=functions,
+            has_reference=bool(reference),
             has_inputs=bool(op.inputs),
             has_examples=bool(examples),
             checks_gradient=op.check_backward and gradient_of(declaration),

@@ -85,6 +85,15 @@ class Declaration:
             name: Snippet(text, self.tree.find("backward", name)) for name, text in written.items()
         }
 
+    @cached_property
+    def draws(self) -> dict[str, Snippet]:
+        """The `draw` of each input that has one."""
+        return {
+            name: Snippet(spec.draw, self.tree.find("inputs", name, "draw"))
+            for name, spec in self.op.inputs.items()
+            if spec.draw is not None
+        }
+
     @property
     def has_formula(self) -> bool:
         return any(kernel.formula for kernel in self.kernels)
@@ -146,6 +155,7 @@ class Declaration:
                     i.domain,
                     i.variadic,
                     i.number,
+                    i.special,
                 )
                 for name, i in op.inputs.items()
             ),

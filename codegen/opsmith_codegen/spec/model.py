@@ -131,6 +131,11 @@ class Input(Record):
     """Dtypes of its own, which keep it out of promotion: for a mask or an index."""
     domain: tuple[Number, Number] | None = None
     """The least and the greatest value that tests draw."""
+    draw: Code | None = None
+    """Python on `np` that makes a valid test input from a drawn one, such as `np.sort(xs)`."""
+    special: StrictBool | None = None
+    """Whether tests give it NaN, infinities and extreme values. By default they do, unless it has
+    a `domain` or a `draw`."""
 
     @property
     def is_list(self) -> bool:

@@ -1,33 +1,50 @@
-"""The arguments with which an op is tested. All are on the host, and drawn with a fixed seed."""
+"""The arguments with which an op is tested. All are on the host."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from opsmith_runtime import dtypes
-from opsmith_runtime.attr_types import TYPES
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dtypes import KIND
-from opsmith_runtime.schema import REQUIRED, Attr, Input, Schema
+from opsmith_runtime.schema import Input, Schema
 from opsmith_runtime.testing.comparing import widened
 from opsmith_runtime.testing.examples import Example, as_array, names_dtype
-from opsmith_runtime.testing.shapes import cases
 
 Host = np.ndarray[Any, Any]
 
-_DOMAIN = (-4, 4)
-_WORDS = ("", "a", "Op", "straße", "名前", "a text too long to lie inside its array")
+
+class Trial(Enum):
+    """What a call tries. The values are for messages."""
+
+    PLAIN = "ordinary values"
+    VARIED = "other attrs, or a batch of one"
+    LARGE = "a large size"
+    ZEROS = "signed zeros"
+    NAN = "NaN"
+    INFINITE = "infinities"
+    OFFSET = "values with a large offset"
+    OUTLIERS = "a few large values"
+    EXTREME = "huge and tiny values"
+
+
+SPECIAL = (Trial.ZEROS, Trial.NAN, Trial.INFINITE, Trial.OFFSET, Trial.OUTLIERS, Trial.EXTREME)
 
 
 class Call(NamedTuple):
-    """`is_edge` marks shapes that the spec never showed, and that the op may refuse."""
+    """`is_edge` marks shapes or attrs that the spec never showed, and that the op may refuse.
+
+    `origins` has each input as a `Drawn`, before the spec's `draw`. It is None for an example.
+    """
 
     inputs: list[Any]
     attrs: dict[str, Any]
     is_edge: bool = False
+    trial: Trial = Trial.PLAIN
+    origins: list[Any] | None = None
 
     def __str__(self) -> str:
         def brief(value: Any) -> str:
@@ -75,87 +92,6 @@ def holds(dtype: str, array: Host) -> bool:
         return KIND[dtype] == str(array.dtype.kind)
     with np.errstate(all="ignore"):
         return np.array_equal(widened(array.astype(dtypes.named(dtype))), array, equal_nan=True)
-
-
-def drawn(schema: Schema, examples: Sequence[Example], dtype: str) -> Iterator[Call]:
-    """Calls in the shapes of the examples and, for a formula, in others; also 0-d and empty."""
-    random = np.random.default_rng(0)
-    shown = [from_example(schema, example) for example in examples if example.raises is None]
-    joins = any(spec.dtypes is None for spec in schema.inputs)
-
-    def call(like: Call, shapes: list[Any], *, is_edge: bool = False) -> Call:
-        attrs = dict(like.attrs)
-        if not joins:
-            attrs |= {spec.name: dtype for spec in schema.attrs if spec.types == ("dtype",)}
-        originals = iter([array for _, array in given.each(schema, like.inputs)])
-        inputs = given.mapped(
-            schema, shapes, lambda spec, shape: draw(random, spec, shape, dtype, next(originals))
-        )
-        return Call(inputs, attrs, is_edge)
-
-    for like in shown:
-        yield call(like, given.mapped(schema, like.inputs, lambda _, array: array.shape))
-        # The example's own values may hold a case that random ones would miss.
-        same = given.mapped(schema, like.inputs, lambda s, a: _converted(s, a, dtype))
-        if joins and all(array is not False for _, array in given.each(schema, same)):
-            yield Call(same, like.attrs)
-        if schema.inputs:
-            yield call(like, given.mapped(schema, like.inputs, lambda _, a: ()), is_edge=True)
-            for axis in (0, -1):
-                shapes = given.mapped(schema, like.inputs, partial(_emptied, axis))
-                yield call(like, shapes, is_edge=True)
-    if schema.rule is None and schema.has_formula:
-        for case in cases(schema, {spec.name: _any_value(spec, shown) for spec in schema.attrs}):
-            blanks = [None if shape is None else np.zeros(0) for shape in case.shapes]
-            yield call(Call(blanks, dict(case.attrs)), case.shapes, is_edge=case.is_edge)
-
-
-def _converted(spec: Input, array: Host, dtype: str) -> Any:
-    if spec.dtypes is not None:
-        return array
-    return holds(dtype, array) and array.astype(dtypes.named(dtype))
-
-
-def _emptied(axis: int, spec: Input, array: Host) -> tuple[int, ...]:
-    return tuple(0 if index == axis % array.ndim else n for index, n in enumerate(array.shape))
-
-
-def _any_value(spec: Attr, shown: list[Call]) -> Any:
-    if spec.default is not REQUIRED:
-        return spec.default
-    if shown or spec.choices:
-        return shown[0].attrs[spec.name] if shown else (spec.choices or ())[0]
-    value: Any = TYPES[spec.types[0]].sample
-    if spec.min is not None and value < spec.min:
-        value = math.ceil(spec.min) if spec.types[0] == "int" else spec.min
-    if spec.max is not None and value > spec.max:
-        value = math.floor(spec.max) if spec.types[0] == "int" else spec.max
-    return value
-
-
-def draw(random: np.random.Generator, spec: Input, shape: Any, dtype: str, shown: Host) -> Host:
-    if spec.dtypes is not None:
-        natural = dtypes.name_of(shown.dtype) if shown.size else dtype
-        dtype = nearest(natural, spec.dtypes) or spec.dtypes[-1]
-        # An index is valid only where its author says so.
-        if KIND[dtype] in "iu" and spec.domain is None and shown.size:
-            return np.resize(shown, shape).astype(dtype)
-    kind, (low, high) = KIND[dtype], spec.domain or _DOMAIN
-    if kind == "T":
-        return np.array(random.choice(_WORDS, shape), dtypes.named(dtype))
-    if kind in "biu":
-        least, most = (0, 1) if kind == "b" else dtypes.integer_range(dtype)
-        low, high = (min(max(end, least), most) for end in (math.ceil(low), math.floor(high)))
-        values = random.integers(
-            min(low, high), high, shape, "uint8" if kind == "b" else dtype, True
-        )
-        return np.array(values, dtype)
-    # On a coarse grid, values are exact in every float and some are equal.
-    step = 2.0 ** math.floor(math.log2((high - low) / 64)) if high > low else 1.0
-    real, imaginary = np.clip(
-        np.round(random.uniform(low, high, (2, *shape)) / step) * step, low, high
-    )
-    return np.array(real + 1j * imaginary if kind == "c" else real, dtypes.named(dtype))
 
 
 def with_device(schema: Schema, attrs: Mapping[str, Any], backend: str) -> dict[str, Any]:

@@ -1,9 +1,11 @@
-"""An op under test: calls it with host arrays on any backend, and asks its reference."""
+"""An op under test: calls it with host arrays on any backend, and keeps the draws that it takes."""
 
+import time
+import timeit
 import warnings
 from collections import namedtuple
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property, lru_cache
 from importlib import import_module
 from typing import Any
@@ -11,7 +13,7 @@ from typing import Any
 import numpy as np
 import pytest
 
-from opsmith_runtime import dtypes
+from opsmith_runtime import backends, dtypes
 from opsmith_runtime.backends.protocol import Backend
 from opsmith_runtime.dispatch import destinations, inference
 from opsmith_runtime.dispatch import inputs as given
@@ -20,9 +22,18 @@ from opsmith_runtime.errors import DTypeError, KernelError, OpError
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import KernelKey, Schema
 from opsmith_runtime.testing import calls
-from opsmith_runtime.testing.calls import Call
+from opsmith_runtime.testing.calls import Call, Trial
 from opsmith_runtime.testing.comparing import widened
+from opsmith_runtime.testing.draws import Draws
 from opsmith_runtime.testing.examples import Example
+from opsmith_runtime.testing.references import Reference, widest
+from opsmith_runtime.testing.reproducing import Manner, reproducing
+
+Success = tuple[Call, list[Any]]
+
+# A row grows only while its cost looks linear. The op is timed up to a length, past which each
+# would need another kernel. A linear one takes a small part of these times.
+_REFERENCE_SECONDS, _OP_SECONDS, _LONGEST_TIMED = 0.04, 0.002, 4099
 
 
 class Subject:
@@ -32,70 +43,115 @@ class Subject:
         name: str,
         examples: Sequence[Example],
         reference: Callable[..., Any] | None,
+        draws: Mapping[str, Callable[..., Any]],
     ) -> None:
         module = import_module(package)
         self._function, self._infer = getattr(module, name), getattr(module.infer, name)
         self.vjp = getattr(module.vjp, name)
         self.schema: Schema = module.registry.ops[name]
-        self.examples, self.reference = examples, reference
+        self.keys: list[KernelKey] = module.registry.kernels(name)
+        self.reference = Reference(self.schema, reference) if reference else None
+        self._examples, self._own_draws = examples, draws
 
-    def successes(self, backend: Backend, key: KernelKey) -> list[tuple[Call, list[Any]]]:
-        """Each drawn call that the op takes, with its results."""
-        return _successes(self, backend, key)
+    @cached_property
+    def draws(self) -> Draws:
+        return Draws(self.schema, self._examples, self._own_draws)
 
-    def _attempts(self, backend: Backend, key: KernelKey) -> Iterator[tuple[Call, list[Any]]]:
-        schema, count = self.schema, 0
-        has_dtype_attr = any("dtype" in spec.types for spec in schema.attrs)
-        joins = any(spec.dtypes is None for spec in schema.inputs)
-        for call in calls.drawn(schema, self.examples, key.dtype):
-            try:
-                metas = self.infer(call.inputs, call)
-            except OpError as refusal:
-                # Not every input dtype need go with the one that an attr names.
-                is_mismatch = isinstance(refusal, DTypeError) and has_dtype_attr
-                if joins and not call.is_edge and not is_mismatch:
-                    raise
-                with pytest.raises(type(refusal)):
-                    self.run(backend, call)
-                continue
-            if joins or all(dtypes.name_of(meta.dtype) == key.dtype for meta in metas[:1]):
+    def reproducing(
+        self, backend: Backend, call: Call, manner: Manner | None = None
+    ) -> AbstractContextManager[None]:
+        return reproducing(self.draws, backend.name, call, manner)
+
+    def is_thorough(self, key: KernelKey) -> bool:
+        """Each shape and layout may need a kernel, so only one dtype of a backend gets them all."""
+        names = [each.dtype for each in self.keys if each.backend == key.backend]
+        return key.dtype == (calls.nearest("float32", names) or names[-1])
+
+    def share(self, key: KernelKey, successes: list[Success]) -> list[Success]:
+        """All for the thorough dtype, and for any other the first and a different few."""
+        if self.is_thorough(key):
+            return successes
+        return successes[:1] + successes[1 + dtypes.NAMES.index(key.dtype) % 4 :: 4]
+
+    def successes(self, backend: Backend, key: KernelKey, *trials: Trial) -> list[Success]:
+        """Each drawn call of some trials that the op takes, with its results."""
+        return [each for trial in trials for each in _successes(self, backend, key, trial)]
+
+    def _drawn(self, backend: Backend, key: KernelKey, trial: Trial) -> list[Success]:
+        draws, thorough = self.draws, self.is_thorough(key)
+        if trial is Trial.VARIED:
+            drawn = draws.varied(key.dtype, thorough=thorough)
+        elif trial is Trial.LARGE:
+            drawn = draws.large(key.dtype, self._is_affordable, thorough=thorough)
+        else:
+            drawn = draws.plain(key.dtype)
+        failures: list[Exception] = []
+        found = list(self.attempts(backend, key, drawn, failures))
+        if trial is Trial.PLAIN:
+            if draws.failure and not any(c.origins and has_elements(c) for c in drawn):
+                raise AssertionError("a `draw` fails on every drawn input") from draws.failure
+            if failures and not found:
+                raise AssertionError("no draw is left: the op refuses all") from failures[0]
+            if not found:
+                pytest.skip(f"no example leads to the {key.dtype} kernel")
+        return found
+
+    def attempts(
+        self, backend: Backend, key: KernelKey, drawn: Iterable[Call], failures: list[Exception]
+    ) -> Iterator[Success]:
+        """Adds to `failures` what the kernel raises for the calls that it need not take."""
+        for call in drawn:
+            with self.reproducing(backend, call):
+                if not self._reaches(backend, key, call):
+                    continue
                 try:
                     results = self.results(backend, call)
                 except OpError as error:
-                    # An empty maximum, say, is undefined; a result unlike its meta is a mistake.
-                    contradicts = isinstance(error, KernelError) and not error.__cause__
-                    if contradicts or not self.is_undefined(backend, call):
+                    if not self._may_raise(call, error):
                         raise
+                    failures.append(error)
                     continue
-                count += 1
-                yield call, results
-        if not count:
-            pytest.skip(f"no example leads to the {key.dtype} kernel")
+            yield call, results
 
-    def is_undefined(self, backend: Backend, call: Call) -> bool:
-        """Whether the reference fails too or, if there is none, the shapes are only a guess."""
-        if self.reference is None:
-            return call.is_edge
-        with suppress(ValueError, IndexError, ArithmeticError):
-            self.expected(backend, call)
-            return False
-        return True
-
-    def expected(self, backend: Backend, call: Call) -> list[Any]:
-        assert self.reference is not None
+    def _reaches(self, backend: Backend, key: KernelKey, call: Call) -> bool:
+        """Whether the op's rule takes a call, and sends it to the kernel under test."""
         schema = self.schema
-        attrs = calls.with_device(schema, call.attrs, backend.name)
-        checked = inference.check(widest(schema), call.inputs, list(attrs.values()))
-        shapes = (meta.shape for _, meta in given.each(schema, checked.metas))
-        inputs = given.mapped(schema, call.inputs, lambda _, a: widened(a).reshape(next(shapes)))
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            result = self.reference(*inputs, *checked.attrs.values())
-        outputs = inference.per_output(schema, result, "the reference")
-        return [
-            array
-            for spec, value in zip(schema.outputs, outputs, strict=True)
-            for array in (value if spec.list else [value])
-        ]
+        joins = any(spec.dtypes is None for spec in schema.inputs)
+        if joins and call.trial in calls.SPECIAL:  # It was drawn in shapes that the rule takes.
+            return True
+        try:
+            metas = self.infer(call.inputs, call)
+        except OpError as refusal:
+            # Not every input dtype need go with the one that an attr names.
+            has_dtype_attr = any("dtype" in spec.types for spec in schema.attrs)
+            is_mismatch = isinstance(refusal, DTypeError) and has_dtype_attr
+            if joins and not call.is_edge and not is_mismatch:
+                raise
+            with pytest.raises(type(refusal)):
+                self.run(backend, call)
+            return False
+        return joins or all(dtypes.name_of(meta.dtype) == key.dtype for meta in metas[:1])
+
+    def _may_raise(self, call: Call, error: OpError) -> bool:
+        """An empty maximum, say, is undefined; a result unlike its meta is a mistake."""
+        if isinstance(error, KernelError) and not error.__cause__:
+            return False
+        if call.is_edge and call.trial is not Trial.PLAIN and not isinstance(error, KernelError):
+            return True
+        return call.is_edge if self.reference is None else not self.reference.takes(call)
+
+    def _is_affordable(self, call: Call, length: int) -> bool:
+        start = time.thread_time()
+        if self.reference and not self.reference.takes(call):
+            return False
+        if time.thread_time() - start > _REFERENCE_SECONDS:
+            return False
+        if length > _LONGEST_TIMED or all(key.backend != "cpu" for key in self.keys):
+            return True
+        timer = timeit.Timer(lambda: self.run(backends.named("cpu"), call))
+        with suppress(Exception):  # If it should not have raised, the test of the call says so.
+            return any(timer.timeit(1) < _OP_SECONDS for _ in range(4))
+        return True
 
     def placed(self, backend: Backend, call: Call, layout: Any = None) -> list[Any]:
         return given.mapped(
@@ -125,7 +181,23 @@ class Subject:
 
     @cached_property
     def _compiled(self) -> Op:
-        return op_of(self.schema._replace(compile="always"))
+        return _op_of(self.schema._replace(compile="always"))
+
+    @property
+    def has_float64(self) -> bool:
+        here = [kernel for kernel in self.schema.kernels if kernel.backend == "cpu"]
+        return any(kernel.is_formula or "float64" in kernel.dtypes for kernel in here)
+
+    def in_float64(self, call: Call) -> list[Any]:
+        """The flat results on the CPU, with no float narrower than float64."""
+        inputs = given.mapped(self.schema, call.inputs, lambda _, array: widened(array))
+        attrs = calls.with_device(self.schema, call.attrs, "cpu")
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            return list(destinations.arrays(self._widest.call(*inputs, *attrs.values(), None)))
+
+    @cached_property
+    def _widest(self) -> Op:
+        return _op_of(widest(self.schema))
 
     def results(self, backend: Backend, call: Call) -> list[Any]:
         return self.on_host(backend, self.run(backend, call))
@@ -142,26 +214,15 @@ class Subject:
 
 
 # One op's checks come one after another, and all start from these.
-@lru_cache(maxsize=32)
-def _successes(op: Subject, backend: Backend, key: KernelKey) -> list[tuple[Call, list[Any]]]:
-    return list(op._attempts(backend, key))
+@lru_cache(maxsize=96)
+def _successes(op: Subject, backend: Backend, key: KernelKey, trial: Trial) -> list[Success]:
+    return op._drawn(backend, key, trial)
 
 
-def op_of(schema: Schema) -> Op:
+def has_elements(call: Call) -> bool:
+    return all(array.size for array in destinations.arrays(call.inputs))
+
+
+def _op_of(schema: Schema) -> Op:
     fields = [f"output{number}" for number in range(len(schema.outputs))]
     return Op(schema, namedtuple("Result", fields) if len(fields) > 1 else None)
-
-
-def widest(schema: Schema) -> Schema:
-    """The op as it would be if it took float64 wherever it takes a float, and rounded nothing."""
-
-    def wider(names: tuple[str, ...]) -> tuple[str, ...]:
-        return (*names, "float64") if set(names) & set(dtypes.FLOATING) else names
-
-    return schema._replace(
-        inputs=tuple(i._replace(dtypes=i.dtypes and wider(i.dtypes)) for i in schema.inputs),
-        outputs=tuple(
-            o._replace(dtype="float64") if o.dtype in dtypes.FLOATING else o for o in schema.outputs
-        ),
-        kernels=tuple(k._replace(dtypes=wider(k.dtypes)) for k in schema.kernels),
-    )

@@ -1,8 +1,7 @@
 """The checks behind one op's generated tests."""
 
-import itertools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,18 +16,21 @@ from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dtypes import KIND
 from opsmith_runtime.errors import DeviceError, DTypeError
 from opsmith_runtime.meta import Meta
-from opsmith_runtime.registry import Registry
 from opsmith_runtime.schema import KernelKey, Schema
 from opsmith_runtime.testing import bridges, calls, slopes
-from opsmith_runtime.testing.calls import Call
+from opsmith_runtime.testing.calls import Call, Trial
 from opsmith_runtime.testing.comparing import assert_close, written_precision
 from opsmith_runtime.testing.examples import Example, as_array, named_outputs, names_dtype
-from opsmith_runtime.testing.subjects import Subject
+from opsmith_runtime.testing.references import Answer, Refused
+from opsmith_runtime.testing.reproducing import Manner
+from opsmith_runtime.testing.subjects import Subject, has_elements
+from opsmith_runtime.testing.verdicts import Verdict
 
 __all__ = ["Example", "Suite"]
 
 # In a narrower integer, a right formula may overflow on an example's values.
 _ROOMY = ("int32", "int64", *dtypes.FLOATING, *dtypes.COMPLEX)
+_COMPILED = Manner(before=["import os", "os.environ['OPSMITH_SMALL_SIZE'] = '0'  # Compile it."])
 
 
 class Suite:
@@ -38,10 +40,11 @@ class Suite:
         name: str,
         examples: Sequence[Example],
         reference: Callable[..., Any] | None = None,
+        draws: Mapping[str, Callable[..., Any]] | None = None,
     ) -> None:
-        self.op = Subject(package, name, examples, reference)
+        self.op = Subject(package, name, examples, reference, draws or {})
         self.schema = self.op.schema
-        self._keys = Registry(package).kernels(name)
+        self._keys = self.op.keys
         keys = [_case(key.backend, f"{key.backend}-{key.dtype}", key) for key in self._keys]
         self.each_kernel = pytest.mark.parametrize("key", keys)
         floating = [case for case in keys if case.values[0].dtype in dtypes.FLOATING]
@@ -73,88 +76,104 @@ class Suite:
         for dtype in self._example_dtypes(example, expected, name):
             call = calls.from_example(schema, example, dtype)
             _skip_strings(backend, schema, call)
-            with _falling_back():
-                results = self.op.results(backend, call)
-            assert len(results) == len(expected), f"{call} gives {len(results)} arrays"
+            with self.op.reproducing(backend, call), _falling_back():
+                _assert_as_written(self.op.results(backend, call), expected, call, dtype)
             if _has_two_forms(schema, backend) and dtype in (None, *schema.kernels[0].dtypes):
-                results += self.op.compiled(backend, call)
-            for result, value in zip(results, itertools.cycle(expected), strict=False):
-                array = as_array(value)
-                if names_dtype(value):
-                    assert result.dtype == array.dtype, f"{call} gives {result.dtype}"
-                slack = written_precision(array)
-                assert_close(result, array, str(call), precision=dtype or "", slack=slack)
+                with self.op.reproducing(backend, call, _COMPILED):
+                    _assert_as_written(self.op.compiled(backend, call), expected, call, dtype)
 
     def check_reference(self, key: KernelKey) -> None:
-        backend = _backend(key.backend)
-        for call, results in self.op.successes(backend, key):
+        op, backend, reference = self.op, _backend(key.backend), self.op.reference
+        assert reference is not None
+        refusal, is_tested = None, False
+        for call, results in op.successes(backend, key, Trial.PLAIN, Trial.VARIED, Trial.LARGE):
             try:
-                expected = self.op.expected(backend, call)
-            except (ValueError, IndexError, ArithmeticError):
-                if call.is_edge:
-                    continue
-                raise
-            assert len(results) == len(expected), f"{call} gives {len(results)} arrays"
-            if _has_two_forms(self.schema, backend):
-                results, expected = results + self.op.compiled(backend, call), expected * 2
-            for result, array in zip(results, expected, strict=True):
-                if self.schema.rule is None:  # A reference need not use every input, or axis.
-                    with suppress(ValueError):
-                        array = np.broadcast_to(array, result.shape)
-                assert_close(result, array, str(call), precision=key.dtype)
+                self._compare(backend, key, call, results, reference(call, key.backend))
+                is_tested |= has_elements(call)
+            except Refused as refused:
+                refusal = refusal or refused.__cause__
+        if refusal and not is_tested:
+            raise AssertionError(
+                "no draw is left: the reference raises for all. Give the inputs a `domain` or a"
+                " `draw` that it takes."
+            ) from refusal
+        for call in op.draws.special(key.dtype):
+            # The reference is asked first, since the op need not end for what that refuses.
+            with suppress(Refused):
+                answer = reference(call, key.backend)
+                for _, results in op.attempts(backend, key, [call], []):
+                    self._compare(backend, key, call, results, answer)
+
+    def _compare(
+        self, backend: Backend, key: KernelKey, call: Call, results: list[Any], answer: Answer
+    ) -> None:
+        verdict = Verdict(self.op, key, call, answer)
+        with self.op.reproducing(backend, call):
+            verdict.assert_right(results)
+        if _has_two_forms(self.schema, backend):
+            with self.op.reproducing(backend, call, _COMPILED):
+                verdict.assert_right(self.op.compiled(backend, call))
 
     def check_infer(self, key: KernelKey) -> None:
         """With known sizes the metas are the results'; with unknown ones they do not contradict."""
+        backend = _backend(key.backend)
+        for call, results in self.op.successes(backend, key, Trial.PLAIN, Trial.VARIED):
+            with self.op.reproducing(backend, call):
+                self._assert_inferred(call, results)
+
+    def _assert_inferred(self, call: Call, results: list[Any]) -> None:
         schema = self.schema
-        for call, results in self.op.successes(_backend(key.backend), key):
-            known = given.mapped(schema, call.inputs, lambda _, a: Meta(a.shape, a.dtype))
-            vague = given.mapped(schema, call.inputs, lambda _, a: Meta([None] * a.ndim, a.dtype))
-            inferred = [self.op.infer(known, call)]
-            with suppress(opsmith_runtime.ShapeError):  # A rule may need a size.
-                inferred.append(self.op.infer(vague, call))
-            for metas in inferred:
-                assert len(metas) == len(results), f"{call}: {metas}"
-                for meta, result in zip(metas, results, strict=True):
-                    assert destinations.matches(result.shape, meta.shape), f"{call}: {meta}"
-                    assert meta.dtype == result.dtype, f"{call}: {meta}"
+        known = given.mapped(schema, call.inputs, lambda _, a: Meta(a.shape, a.dtype))
+        vague = given.mapped(schema, call.inputs, lambda _, a: Meta([None] * a.ndim, a.dtype))
+        inferred = [self.op.infer(known, call)]
+        with suppress(opsmith_runtime.ShapeError):  # A rule may need a size.
+            inferred.append(self.op.infer(vague, call))
+        for metas in inferred:
+            assert len(metas) == len(results), f"{call}: {metas}"
+            for meta, result in zip(metas, results, strict=True):
+                assert destinations.matches(result.shape, meta.shape), f"{call}: {meta}"
+                assert meta.dtype == result.dtype, f"{call}: {meta}"
 
     def check_layouts(self, key: KernelKey) -> None:
-        backend = _backend(key.backend)
-        for call, results in self.op.successes(backend, key):
-            for layout in (_spread, _fortran):
-                inputs = self.op.placed(backend, call, layout)
-                found = self.op.on_host(backend, self.op.run(backend, call, inputs))
-                for result, array in zip(found, results, strict=True):
-                    assert_close(result, array, f"{call}, {layout.__name__}", precision=key.dtype)
-            out = destinations.nested(
-                lambda a: _spread(backend, np.zeros_like(backend.to_host(a))),
-                self.op.run(backend, call),
-            )
-            returned = self.op.run(backend, call, out=out)
-            for pair in zip(destinations.arrays(returned), destinations.arrays(out), strict=True):
-                assert pair[0] is pair[1], f"{call} does not return its out"
-            for result, array in zip(self.op.on_host(backend, out), results, strict=True):
-                assert_close(result, array, f"{call}, with out", precision=key.dtype)
+        op, backend = self.op, _backend(key.backend)
+        chosen = op.share(key, op.successes(backend, key, Trial.PLAIN))
+        if op.is_thorough(key) or self.schema.reduce is None:
+            chosen = chosen + op.successes(backend, key, Trial.LARGE)[:1]
+        for call, results in chosen:
+            for layout, manner in _LAYOUTS.items():
+                with op.reproducing(backend, call, manner):
+                    inputs = op.placed(backend, call, layout)
+                    found = op.on_host(backend, op.run(backend, call, inputs))
+                    _assert_same(found, results, f"{call}, {layout.__name__[1:]}", key)
+            with op.reproducing(backend, call, _with_out(self.schema, backend)):
+                out = destinations.nested(
+                    lambda a: _spread(backend, np.zeros_like(backend.to_host(a))),
+                    op.run(backend, call),
+                )
+                returned = destinations.arrays(op.run(backend, call, out=out))
+                for pair in zip(returned, destinations.arrays(out), strict=True):
+                    assert pair[0] is pair[1], f"{call} does not return its out"
+                _assert_same(op.on_host(backend, out), results, f"{call}, with out", key)
 
     def check_inputs(self, key: KernelKey) -> None:
-        backend, schema = _backend(key.backend), self.schema
-        for call, _ in self.op.successes(backend, key):
-            inputs = self.op.placed(backend, call)
-            result = self.op.run(backend, call, inputs)
-            outputs = inference.per_output(schema, result, schema.name)
-            originals = given.each(schema, call.inputs)
-            for (spec, array), (_, before) in zip(
-                given.each(schema, inputs), originals, strict=True
-            ):
-                assert _content(backend.to_host(array)) == _content(before), (
-                    f"{call} wrote {spec.name}"
-                )
-                for output, value in zip(schema.outputs, outputs, strict=True):
-                    shares = any(backend.may_overlap(a, array) for a in destinations.arrays(value))
-                    assert not shares or output.view_of == spec.name, f"{call} aliases {spec.name}"
-            again = destinations.arrays(self.op.run(backend, call))
-            for pair in zip(destinations.arrays(result), again, strict=True):
-                assert not backend.may_overlap(*pair), f"{call} gives the same memory twice"
+        backend = _backend(key.backend)
+        for call, _ in self.op.successes(backend, key, Trial.PLAIN, Trial.VARIED):
+            with self.op.reproducing(backend, call):
+                self._assert_inputs_kept(backend, call)
+
+    def _assert_inputs_kept(self, backend: Backend, call: Call) -> None:
+        schema, inputs = self.schema, self.op.placed(backend, call)
+        result = self.op.run(backend, call, inputs)
+        outputs = inference.per_output(schema, result, schema.name)
+        originals = given.each(schema, call.inputs)
+        for (spec, array), (_, before) in zip(given.each(schema, inputs), originals, strict=True):
+            assert _content(backend.to_host(array)) == _content(before), f"{call} wrote {spec.name}"
+            for output, value in zip(schema.outputs, outputs, strict=True):
+                shares = any(backend.may_overlap(a, array) for a in destinations.arrays(value))
+                assert not shares or output.view_of == spec.name, f"{call} aliases {spec.name}"
+        again = destinations.arrays(self.op.run(backend, call))
+        for pair in zip(destinations.arrays(result), again, strict=True):
+            assert not backend.may_overlap(*pair), f"{call} gives the same memory twice"
 
     def check_gradient(self, key: KernelKey) -> None:
         if not slopes.check(self.op, _backend(key.backend), key):
@@ -171,7 +190,7 @@ class Suite:
         registered = {key.dtype for key in self._keys}
         if schema.promote == "floating":
             registered |= {"bool", *dtypes.GROUPS["integer"]}
-        call = next(calls.drawn(schema, self.op.examples, schema.kernels[0].dtypes[-1]), None)
+        call = next(iter(self.op.draws.plain(schema.kernels[0].dtypes[-1])), None)
         joins = any(spec.dtypes is None for spec in schema.inputs)
         dtype_attrs = [spec.name for spec in schema.attrs if spec.types == ("dtype",)]
         if call is None or not (schema.inputs or dtype_attrs):
@@ -217,6 +236,23 @@ class Suite:
         return list(dict.fromkeys([first, *others]))
 
 
+def _assert_as_written(
+    results: list[Any], expected: list[Any], call: Call, dtype: str | None
+) -> None:
+    assert len(results) == len(expected), f"{call} gives {len(results)} arrays"
+    for result, value in zip(results, expected, strict=True):
+        array = as_array(value)
+        if names_dtype(value):
+            assert result.dtype == array.dtype, f"{call} gives {result.dtype}"
+        slack = written_precision(array)
+        assert_close(result, array, str(call), precision=dtype or "", slack=slack)
+
+
+def _assert_same(found: list[Any], results: list[Any], what: str, key: KernelKey) -> None:
+    for result, array in zip(found, results, strict=True):
+        assert_close(result, array, what, precision=key.dtype)
+
+
 def _case(backend: str, label: str, *values: Any) -> Any:
     return pytest.param(*values, id=label, marks=[pytest.mark.gpu] * (backend == "gpu"))
 
@@ -254,6 +290,22 @@ def _fortran(backend: Backend, array: Any) -> Any:
     if _has_one_layout(backend, array):
         return backend.from_host(array)
     return backend.from_host(array.T.copy()).T
+
+
+_SPREAD = "{to}(np.repeat({x}[..., ::-1], 2, -1))[..., ::-2] if {x}.ndim else {to}({x})"
+_LAYOUTS = {_spread: Manner(_SPREAD), _fortran: Manner("{to}({x}.T.copy()).T")}
+
+
+def _with_out(schema: Schema, backend: Backend) -> Manner:
+    to = "" if backend.name == "cpu" else "place"
+    lines = [
+        f"spread = lambda x: {_SPREAD.format(x='x', to=to)}",
+        "like = lambda r: spread(np.zeros(r.shape, r.dtype)) if hasattr(r, 'shape') else"
+        " list(map(like, r))",
+        "out = like({call}))",
+        f"result = {{call}}{', ' * bool(schema.parameters())}out=out)",
+    ]
+    return Manner(after=lines)
 
 
 def _has_one_layout(backend: Backend, array: Any) -> bool:
