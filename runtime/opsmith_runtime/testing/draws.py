@@ -1,5 +1,6 @@
 """Which calls an op is tested with. Every one is drawn with a fixed seed."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -22,6 +23,7 @@ from opsmith_runtime.testing.values import Domain, Drawn
 
 _NOTHING = np.zeros(0)
 _MODEST = 19
+_MOST_ELEMENTS = 600_000
 # So fine a grid that a step of finite differences meets no other input's value.
 _FINE = 1 << 20
 
@@ -167,7 +169,7 @@ class Draws:
         """About how many of an input's elements one result depends on."""
         if self._takes_any_shape and self.schema.reduce is None:
             core = signatures.of(self.schema).inputs[self.schema.inputs.index(spec)]
-            return int(np.prod(array.shape[array.ndim - len(core) :]))
+            return math.prod(array.shape[array.ndim - len(core) :])
         return array.shape[-1] if array.ndim else 1
 
     def _starts(self) -> list[tuple[Call | None, Attrs]]:
@@ -193,16 +195,20 @@ class Draws:
     def _first_taken(
         self, cases: Iterable[Case], dtype: str, like: Call | None = None
     ) -> Call | None:
-        """The first of some guesses for which the op's rule infers a result with elements."""
+        """The first of some guesses for which the op's rule infers a result of a fair size."""
         for case in cases:
-            if call := self._call(case._replace(is_edge=True), dtype, like):
-                try:
-                    checked = inference.check(self.schema, call.inputs, list(call.attrs.values()))
-                    metas = destinations.arrays(inference.outputs(checked))
-                except OpError:
-                    continue
-                if any(0 not in meta.shape for meta in metas):
-                    return call
+            sizes = [math.prod(shape) for _, shape in given.each(self.schema, case.shapes)]
+            if max(sizes, default=0) > _MOST_ELEMENTS:
+                continue
+            call = self._unchecked(case._replace(is_edge=True), dtype, like)
+            try:
+                checked = inference.check(self.schema, call.inputs, list(call.attrs.values()))
+                metas = destinations.arrays(inference.outputs(checked))
+            except OpError:
+                continue
+            sizes = [math.prod(1 if n is None else n for n in meta.shape) for meta in metas]
+            if 0 < sum(sizes) <= _MOST_ELEMENTS and (valid := self.valid(call)):
+                return valid
         return None
 
     def like(self, call: Call, dtype: str) -> Call | None:
@@ -211,6 +217,10 @@ class Draws:
         return self._call(Case(own, call.attrs), dtype, call)
 
     def _call(self, case: Case, dtype: str, like: Call | None = None) -> Call | None:
+        return self.valid(self._unchecked(case, dtype, like))
+
+    def _unchecked(self, case: Case, dtype: str, like: Call | None) -> Call:
+        """A call before the spec's `draw`."""
         schema, own = self.schema, dict(case.attrs)
         if not self._joins:
             own |= {spec.name: dtype for spec in schema.attrs if spec.types == ("dtype",)}
@@ -218,7 +228,8 @@ class Draws:
         origins = given.mapped(
             schema, case.shapes, lambda s, shape: self.array(s, shape, dtype, next(shown, _NOTHING))
         )
-        return self.valid(Call([], own, case.is_edge, origins=origins))
+        inputs = given.mapped(schema, origins, lambda _, drawn: drawn.array)
+        return Call(inputs, own, case.is_edge, origins=origins)
 
     def array(self, spec: Input, shape: Any, dtype: str, shown: Host = _NOTHING) -> Drawn:
         """One input, before the spec's `draw`. `shown` is an example's value of it."""

@@ -1,12 +1,10 @@
 """An op under test: calls it with host arrays on any backend, and keeps the draws that it takes."""
 
-import time
-import timeit
 import warnings
 from collections import namedtuple
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
-from functools import cached_property, lru_cache
+from contextlib import AbstractContextManager
+from functools import cached_property, lru_cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -21,7 +19,7 @@ from opsmith_runtime.dispatch.op import Op
 from opsmith_runtime.errors import DTypeError, KernelError, OpError
 from opsmith_runtime.meta import Meta
 from opsmith_runtime.schema import KernelKey, Schema
-from opsmith_runtime.testing import calls
+from opsmith_runtime.testing import calls, costs
 from opsmith_runtime.testing.calls import Call, Trial
 from opsmith_runtime.testing.comparing import widened
 from opsmith_runtime.testing.draws import Draws
@@ -30,10 +28,6 @@ from opsmith_runtime.testing.references import Reference, widest
 from opsmith_runtime.testing.reproducing import Manner, reproducing
 
 Success = tuple[Call, list[Any]]
-
-# A row grows only while its cost looks linear. The op is timed up to a length, past which each
-# would need another kernel. A linear one takes a small part of these times.
-_REFERENCE_SECONDS, _OP_SECONDS, _LONGEST_TIMED = 0.04, 0.002, 4099
 
 
 class Subject:
@@ -141,17 +135,11 @@ class Subject:
         return call.is_edge if self.reference is None else not self.reference.takes(call)
 
     def _is_affordable(self, call: Call, length: int) -> bool:
-        start = time.thread_time()
-        if self.reference and not self.reference.takes(call):
+        if self.reference and not costs.is_light(partial(self.reference.takes, call), length):
             return False
-        if time.thread_time() - start > _REFERENCE_SECONDS:
-            return False
-        if length > _LONGEST_TIMED or all(key.backend != "cpu" for key in self.keys):
+        if all(key.backend != "cpu" for key in self.keys):
             return True
-        timer = timeit.Timer(lambda: self.run(backends.named("cpu"), call))
-        with suppress(Exception):  # If it should not have raised, the test of the call says so.
-            return any(timer.timeit(1) < _OP_SECONDS for _ in range(4))
-        return True
+        return costs.is_quick(partial(self.run, backends.named("cpu"), call), length)
 
     def placed(self, backend: Backend, call: Call, layout: Any = None) -> list[Any]:
         return given.mapped(

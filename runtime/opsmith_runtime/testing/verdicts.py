@@ -5,6 +5,7 @@ inputs would make: `sin(3 * x)` at 10,000 has few right digits in float32, howev
 All of this is worked out only for a result that differs.
 """
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -23,10 +24,10 @@ from opsmith_runtime.testing.subjects import Subject
 from opsmith_runtime.testing.values import limits_of
 
 # How far an input is moved, in units in its last place, and in how many directions and back.
-_ULPS, _DIRECTIONS = 4, 4
+_ULPS, _DIRECTIONS = 4, 16
 # Special values look for gross errors, and at them even float64 leaves a reference few digits.
 _SPECIAL_TOLERANCE = 1e-6
-_STAND_INS = (0.75, -1.25, 1000.0, -1000.0)
+_STAND_INS = (0.75, 0.25, -1.25, 1000.0, -1000.0)
 _OUT_OF_RANGE = (Trial.OFFSET, Trial.OUTLIERS, Trial.EXTREME)
 
 
@@ -115,7 +116,9 @@ class Verdict:
         answers = [self._asked(at, found, partial(replaced, number)) for number in _STAND_INS]
         if len(taken := [each for each in answers if each is not None]) < 2:
             return np.False_
-        return ~np.any([mismatches(widened(each), taken[0]) for each in taken[1:]], axis=0)
+        # A stand-in may itself overflow, or lie outside the domain.
+        pairs = itertools.combinations(map(widened, taken), 2)
+        return ~np.any([mismatches(a, b) & ~_is_odd(a) & ~_is_odd(b) for a, b in pairs], axis=0)
 
     def _within_rounding(self, at: int, found: Host, true: Host) -> Iterator[Any]:
         """By how far the reference moves with its inputs, in float64 and in the kernel's dtype."""
