@@ -82,7 +82,9 @@ def check_torch(op: Subject, *, differentiates: bool) -> None:
                     *["test_aot_dispatch_dynamic"] * bool(is_comparable),
                 ],
             )
-            if any(tensor.requires_grad for tensor in leaves):
+            # It takes one step for all inputs, which must be small beside each one's domain.
+            has_room = all(slopes.extent(spec) > 0.01 for spec in schema.inputs)
+            if has_room and any(tensor.requires_grad for tensor in leaves):
                 assert torch.autograd.gradcheck(of_leaves, leaves, fast_mode=True, rtol=1e-3)
 
 

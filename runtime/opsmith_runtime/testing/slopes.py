@@ -11,7 +11,7 @@ from opsmith_runtime.backends.protocol import Backend
 from opsmith_runtime.dispatch import destinations, inference
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.errors import FallbackWarning, KernelError
-from opsmith_runtime.schema import KernelKey
+from opsmith_runtime.schema import Input, KernelKey
 from opsmith_runtime.testing import values
 from opsmith_runtime.testing.calls import Call, Trial, bound, with_device
 from opsmith_runtime.testing.comparing import widened
@@ -45,6 +45,12 @@ def check(op: Subject, backend: Backend, key: KernelKey) -> bool:
                 _assert_slopes(op, point, seeds, gradients, random)
             checked = True
     return checked
+
+
+def extent(spec: Input) -> float:
+    """By how much a step must shrink for an input whose domain is narrow."""
+    low, high = spec.domain or values.DOMAIN
+    return min(1, high - low) or 1
 
 
 def _is_small(call: Call) -> bool:
@@ -156,10 +162,11 @@ def _assert_slopes(
             # The slopes of a mean shrink with its length, and so must the error that is allowed.
             floor = min(1, _LARGEST / max(1, array.size))
             scale = np.max(np.abs(slopes), initial=0, where=np.isfinite(slopes)) + floor
+            step = _STEP * extent(spec)
             samples = min(array.size, _SAMPLES if _is_small(call) else _SAMPLES_IF_LARGE)
             for flat in random.choice(array.size, samples, replace=False):
                 at = tuple(map(int, np.unravel_index(flat, array.shape)))
-                right, left = slope(array, at, _STEP), slope(array, at, -_STEP)
+                right, left = slope(array, at, step), slope(array, at, -step)
                 true, size = (right + left) / 2, max(abs(right), abs(left))
                 is_corner = not abs(right - left) <= 1e-3 * (size + floor)
                 is_huge = not np.isfinite(widened(np.array(true).astype(found.dtype)))

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from opsmith_runtime import dtypes
+from opsmith_runtime.dispatch import destinations
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.errors import OpError
 from opsmith_runtime.schema import KernelKey
@@ -73,7 +74,9 @@ class Verdict:
         if trial in SPECIAL:
             yield _distance(found, true) <= self._normwise_error(true)
         if trial in (Trial.NAN, Trial.INFINITE):
-            yield (_is_odd(found) | _is_odd(true)) & self._ignores_special(at, found)
+            is_odd = _is_odd(found) | _is_odd(true)
+            for value in self._call.inputs:
+                yield is_odd & self._ignores(list(destinations.arrays(value)), at, found)
         yield from self._within_rounding(at, found, true)
         # The narrow dtype has overflowed on the way, as in `sqrt(x * x + y * y)`.
         is_lost = _is_odd(found) | (trial in (Trial.OUTLIERS, Trial.EXTREME))
@@ -106,12 +109,15 @@ class Verdict:
         relative = _SPECIAL_TOLERANCE * is_inexact(true) * np.where(_is_odd(true), 0, sizes)
         return 2 * _ULPS * max(map(largest_ulp, self._floats), default=0) + relative
 
-    def _ignores_special(self, at: int, found: Host) -> Any:
-        """Where the special inputs have no weight. There `0 * nan` may be either NaN or 0."""
+    def _ignores(self, arrays: list[Host], at: int, found: Host) -> Any:
+        """Where an input's special values have no weight. There `0 * nan` may be NaN, or 0."""
+        special = {id(array) for array in arrays if is_inexact(array) and np.any(_is_odd(array))}
+        if not special:
+            return np.False_
 
         def replaced(number: float, array: Host) -> Host:
             wide = widened(array)
-            return np.where(np.isfinite(wide), wide, number) if is_inexact(array) else wide
+            return np.where(np.isfinite(wide), wide, number) if id(array) in special else wide
 
         answers = [self._asked(at, found, partial(replaced, number)) for number in _STAND_INS]
         if len(taken := [each for each in answers if each is not None]) < 2:
