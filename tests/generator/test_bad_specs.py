@@ -49,6 +49,11 @@ MISTAKES = [
     # Keys
     (op(**{"§formla": "x"}), "did you mean 'formula'"),
     (op(inputs="{x: {§optinal: true}}"), "did you mean 'optional'"),
+    (op(inputs="{x: {draw: np.sort(§xs)}}"), "unknown name 'xs'"),
+    (op(inputs="{x: {draw: §y = x}}"), "must `return`"),
+    (op(inputs="{x: {draw: x §x}}"), "invalid Python"),
+    (op(inputs="{x: {special: §no}}"), "true or false"),
+    (op(inputs="{x: {}, m: {dtype: bool, special: §true}}"), "no special values"),
     (op(name=None).replace("- ", "- §"), "'name' is missing"),
     (op(dtypes="[float32, §flaot64]"), "did you mean 'float64'"),
     (op(dtypes="§[]"), "needs `dtypes`"),

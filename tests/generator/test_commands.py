@@ -109,6 +109,26 @@ def test_bench_enlarges_an_example_of_single_numbers(mine):
     assert np.prod(json.loads(large["inputs"].removeprefix("float32"))) > 500_000
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("bench", ["[]", "[{x: [n, n]}]"])
+def test_bench_and_warm_give_an_input_its_draw(mine, bench):
+    mine.write(f"""
+        - name: rising
+          inputs: {{x: {{draw: np.sort(x)}}}}
+          dtypes: [float32]
+          infer_meta: same(x)
+          body: |
+            assert (xp.diff(x) >= 0).all()
+            return x + 0
+          examples: [{{args: {{x: [1.0, 2.0, 3.0]}}, out: [1.0, 2.0, 3.0]}}]
+          bench: {bench}
+    """)
+    mine.gen()
+    _, large, *_ = json.loads(run(COMMAND, "bench", "rising", "--json"))
+    assert np.prod(json.loads(large["inputs"].removeprefix("float32"))) > 500_000
+    assert run(COMMAND, "warm", "--backend", "cpu").startswith("1 ")
+
+
 def test_after_warm_a_call_and_its_gradient_compile_nothing(mine):
     mine.gen()
     cache = mine.root / "cache"

@@ -61,7 +61,7 @@ def smooth_point(op: Subject, call: Call, seed: int = 0) -> Call | None:
     """A call like a drawn one at which finite differences mean something, if any is found."""
     for domain in _DOMAINS if call.origins and (op.has_float64 or op.reference) else ():
         point = op.draws.smooth(call, domain, seed)
-        if point and _can_be_differenced(op, point):
+        if point and _can_be_differenced(op, point) and op.is_defined(point):
             return point
     return None
 

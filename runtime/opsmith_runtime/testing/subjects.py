@@ -134,6 +134,9 @@ class Subject:
             return True
         return call.is_edge if self.reference is None else not self.reference.takes(call)
 
+    def is_defined(self, call: Call) -> bool:
+        return self.reference is None or self.reference.takes(call)
+
     def _is_affordable(self, call: Call, length: int) -> bool:
         if self.reference and not costs.is_light(partial(self.reference.takes, call), length):
             return False
