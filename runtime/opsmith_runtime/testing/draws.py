@@ -133,8 +133,10 @@ class Draws:
                 inexact = {s: None for s, a in given.each(schema, call.inputs) if is_inexact(a)}
                 for trial in SPECIAL:
                     takers = [spec for spec in inexact if self._takes(spec, trial)]
-                    # One input's NaN would hide what becomes of another's.
-                    for chosen in [[spec] for spec in takers] + [takers] * (len(takers) > 1):
+                    # One input's NaN would hide what becomes of another's, so each goes alone too.
+                    # Where two infinities meet there is no limit, and any answer is a convention.
+                    together = len(takers) > 1 and trial is not Trial.INFINITE
+                    for chosen in [[spec] for spec in takers] + [takers] * together:
                         for sign in (1, -1) if trial is Trial.OFFSET else (1,):
                             yield self._with_special(call, trial, chosen, sign)
 

@@ -84,6 +84,8 @@ class Subject:
         if trial is Trial.PLAIN:
             if draws.failure and not any(c.origins and has_elements(c) for c in drawn):
                 raise AssertionError("a `draw` fails on every drawn input") from draws.failure
+            if failures and not found:  # A default may be no good for this dtype.
+                found = self.successes(backend, key, Trial.VARIED)
             if failures and not found:
                 raise AssertionError("no draw is left: the op refuses all") from failures[0]
             if not found:
