@@ -1,7 +1,8 @@
-"""What generated tests draw: it finds the faults that ordinary values hide, and blames no others."""
+"""What generated tests draw finds the faults that ordinary values hide, and blames no others."""
 
 import inspect
 import runpy
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,7 @@ ops:
     reference: np.vectorize(np.interp, signature="(),(n),(n)->()")(x, xs, ys)
 """
 
-# Bodies need no compile.
+# Nearly all are bodies, which need no compile.
 BODIES = """
 defaults:
   inputs: [x]
@@ -53,13 +54,17 @@ defaults:
 ops:
   - {name: at_nan, body: "xp.where(x != x, 0, x).astype(x.dtype)"}
   - {name: at_inf, body: "xp.where(x == np.inf, 0, x).astype(x.dtype)"}
-  - {name: at_minus_zero, body: "xp.where(x < 0, -1, 1).astype(x.dtype)", reference: "np.copysign(1, x)"}
+  - name: at_minus_zero
+    body: xp.where(x < 0, -1, 1).astype(x.dtype)
+    reference: np.copysign(1, x)
   - {name: at_huge, body: "xp.where(abs(x) > 1e20, x / 2, x).astype(x.dtype)", dtypes: [float64]}
   - {name: at_a_batch_of_one, body: "x + x.dtype.type(x.shape[:1] == (1,))"}
   - {name: at_long_rows, body: "x + x.dtype.type(x.ndim == 2 and x.shape[1] > 65536)"}
   - {name: at_many_rows, body: "x + x.dtype.type(x.ndim == 2 and x.shape[0] > 65536)"}
   - {name: at_an_int, attrs: {k: {type: int, default: 0}}, body: x + x.dtype.type(k)}
-  - {name: at_a_limit, attrs: {k: {type: float, default: 5, min: 5, max: 6}}, body: x + x.dtype.type(k - 5)}
+  - name: at_a_limit
+    attrs: {k: {type: float, default: 5, min: 5, max: 6}}
+    body: x + x.dtype.type(k - 5)
   - name: at_a_choice
     attrs: {how: {type: str, default: a, choices: [a, b]}}
     body: x + x.dtype.type(how == "b")
@@ -75,6 +80,7 @@ ops:
     reference: xs[1]
     examples: [{args: {xs: [[0.0], [0.0]]}, out: [0.0]}]
 
+  - {name: doubles, dtypes: [float32], infer_meta: null, formula: 2 * x, reference: x + x}
   - {name: not_special, inputs: {x: {special: false}}, body: "xp.nan_to_num(x).clip(-4, 4)"}
   - name: in_a_domain
     inputs: {x: {domain: [0.9, 3]}}
@@ -212,10 +218,8 @@ def test_a_test_with_no_draw_left_fails(body, name, message, cause):
 
 
 def test_a_draw_holds_in_every_check(body):
-    suite = body("needs_order")
-    for check in (suite.check_reference, suite.check_layouts, suite.check_inputs):
-        check(cpu())
-    suite.check_gradient(cpu())
+    for check in ("check_reference", "check_layouts", "check_inputs", "check_gradient"):
+        getattr(body("needs_order"), check)(cpu())
 
 
 @pytest.mark.slow
@@ -272,6 +276,29 @@ def test_the_program_has_the_layout(body, capsys):
     np.testing.assert_array_equal(scope["result"], scope["x_"] + 1)
 
 
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_layouts",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("check_dask", "check_torch")),
+    ],
+)
+def test_the_program_has_out_and_the_other_kinds_of_array(body, capsys, monkeypatch, check):
+    pytest.importorskip({"check_dask": "dask", "check_torch": "torch"}.get(check, "numpy"))
+
+    def refuse(found, expected, what, **_):
+        assert check == "check_layouts" and "with out" not in what
+
+    monkeypatch.setattr("opsmith_runtime.testing.suite.assert_close", refuse)
+    monkeypatch.setattr("opsmith_runtime.testing.bridges.assert_close", refuse)
+    arguments = {"check_layouts": {"key": cpu()}, "check_torch": {"differentiates": False}}
+    run = partial(getattr(body("doubles"), check), **arguments.get(check, {}))
+    scope, _ = pasted(run, capsys)
+    np.testing.assert_array_equal(scope["result"], 2 * scope["x_"])
+    if check == "check_layouts":
+        assert scope["result"] is scope["out"] and scope["out"].strides[-1] < 0
+
+
 def test_the_program_has_the_gradient(body, capsys):
     scope, call = pasted(lambda: body("in_its_gradient").check_gradient(cpu()), capsys)
     np.testing.assert_array_equal(scope["x_"], call.inputs[0])
@@ -293,8 +320,8 @@ def test_right_specs_with_naive_references_pass(generate):
     package = generate(RIGHT.read_text())
     suite_of = suites_of(package)
     for name in package.registry.ops:
-        suite = suite_of(name)
-        for key in (key for key in suite.op.keys if key.backend == "cpu"):
-            suite.check_reference(key)
-            if key.dtype == "float32" and suite.schema.has_gradient:
-                suite.check_gradient(key)
+        op = suite_of(name)
+        for key in (key for key in package.registry.kernels(name) if key.backend == "cpu"):
+            op.check_reference(key)
+            if key.dtype == "float32" and op.schema.has_gradient:
+                op.check_gradient(key)

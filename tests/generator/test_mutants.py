@@ -9,12 +9,12 @@ import runpy
 from pathlib import Path
 
 import pytest
+from tests.generator import mutants
 
 import opsmith
 from opsmith_codegen import checks
 from opsmith_codegen.problems import SpecError
 from opsmith_runtime.schema import KernelKey
-from tests.generator import mutants
 
 SPECS = Path(__file__).parents[2] / "specs"
 SAMPLE = 400

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from opsmith_runtime.attr_types import TYPES
 from opsmith_runtime.schema import REQUIRED, Attr, Schema
 
@@ -38,7 +40,7 @@ def other_options(schema: Schema, attrs: Attrs) -> Iterator[Attrs]:
     for spec in schema.attrs:
         is_axis = bool({"axis", "axes"} & set(spec.types))
         for value in options(spec) or ((0, -1) if is_axis else ()):
-            if attrs[spec.name] not in (value, (value,), [value]):
+            if np.ravel(attrs[spec.name]).tolist() != [value]:
                 yield attrs | {spec.name: value}
 
 

@@ -13,11 +13,12 @@ from opsmith_runtime import dtypes
 from opsmith_runtime.dispatch import inference
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.schema import Schema
-from opsmith_runtime.testing.calls import SPECIAL, Call, Host, with_device
+from opsmith_runtime.testing.calls import SPECIAL, Call, Host, Trial, with_device
 from opsmith_runtime.testing.comparing import widened
 
 # A loop such as `while x > 1: x -= 1` never ends at an infinity.
 _MOST_LINES = 200_000
+_UNFORESEEN = (Trial.VARIED, *SPECIAL)
 
 
 class Refused(Exception):
@@ -51,7 +52,7 @@ class Reference:
                 schema, call.inputs, lambda _, a: convert(a).reshape(next(shapes))
             )
             try:
-                with self._bounded() if call.trial in SPECIAL else nullcontext():
+                with self._bounded() if call.trial in _UNFORESEEN else nullcontext():
                     result = self._function(*inputs, *checked.attrs.values())
             except Exception as error:
                 raise Refused from error

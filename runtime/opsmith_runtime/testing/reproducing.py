@@ -55,9 +55,10 @@ def program(draws: Draws, backend: str, call: Call, manner: Manner) -> str:
         lines.append(f"place = lambda x: {package}.to_device(x, {backend!r})")
     layout = manner.layout.replace("{to}({x})", "{to}({x})" if to else "{x}").replace("{to}", to)
     arguments = []
+    by_name = not any(spec.variadic for spec in schema.inputs)
     for spec, value in zip(schema.inputs, call.inputs, strict=True):
-        placed = _each(spec, layout)
-        arguments.append("None" if value is None else "*" * spec.variadic + placed)
+        label = f"{spec.name}=" if by_name else "*" * spec.variadic
+        arguments.append(label + ("None" if value is None else _each(spec, layout)))
     attrs = with_device(schema, call.attrs, backend)
     arguments += [f"{name}={_literal(value)}" for name, value in attrs.items()]
     function = ".".join(filter(None, [package, manner.namespace, schema.name]))

@@ -67,7 +67,7 @@ class FormulaCases:
             yield usual._replace(shapes=shapes)
 
     def batch_of_one(self) -> Case:
-        shape = (1,) if self._schema.reduce is None else (1, 67)
+        shape = (1,) if self._schema.reduce is None else (1, 1, 67)
         return self._case(shape, shape)
 
     def modest(self) -> Iterator[Case]:

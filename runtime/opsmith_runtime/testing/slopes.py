@@ -17,11 +17,11 @@ from opsmith_runtime.testing.calls import Call, Trial, bound, with_device
 from opsmith_runtime.testing.comparing import widened
 from opsmith_runtime.testing.references import Refused
 from opsmith_runtime.testing.reproducing import Manner, source_of
-from opsmith_runtime.testing.subjects import Subject
+from opsmith_runtime.testing.subjects import Subject, Success
 from opsmith_runtime.testing.values import Drawn
 
 _STEP = 1e-6
-_SAMPLES, _SAMPLES_IF_LARGE = 6, 2
+_SAMPLES = 6
 _LARGEST = 1000
 _TOLERANCE = {"float16": 1e-2, "bfloat16": 5e-2, "float32": 2e-4, "float64": 1e-5}
 # If an op has no finite value in the first, its domain may be narrow.
@@ -33,11 +33,8 @@ _REFUSALS = (KernelError, ValueError, Refused)
 @np.errstate(all="ignore")
 def check(op: Subject, backend: Backend, key: KernelKey) -> bool:
     """Whether any drawn call could be checked."""
-    small = op.successes(backend, key, Trial.PLAIN, Trial.VARIED)
-    chosen = op.share(key, [each for each in small if each[0].origins and _is_small(each[0])])
-    chosen += op.successes(backend, key, Trial.LARGE) if op.is_thorough(key) else []
     random, checked = np.random.default_rng(1), False
-    for number, (call, results) in enumerate(chosen):
+    for number, (call, results) in enumerate(_chosen(op, backend, key)):
         if point := smooth_point(op, call, seed=100 * number):
             seeds = [_seed(at, result) for at, result in enumerate(results)]
             with op.reproducing(backend, point, _manner(op, backend, seeds)):
@@ -53,8 +50,17 @@ def extent(spec: Input) -> float:
     return min(1, high - low) or 1
 
 
-def _is_small(call: Call) -> bool:
-    return all(array.size <= _LARGEST for array in destinations.arrays(call.inputs))
+def _chosen(op: Subject, backend: Backend, key: KernelKey) -> list[Success]:
+    def is_small(call: Call) -> bool:
+        return all(array.size <= _LARGEST for array in destinations.arrays(call.inputs))
+
+    plain = op.successes(backend, key, Trial.PLAIN)
+    chosen = op.share(key, [each for each in plain if each[0].origins and is_small(each[0])])
+    # Attrs that are only a guess may make an op ill-conditioned, so they go to its widest dtype.
+    is_widest = key.dtype == op.nearest_dtype("float64", key.backend)
+    varied = op.successes(backend, key, Trial.VARIED)
+    chosen += [each for each in varied if is_widest or not each[0].is_edge]
+    return chosen + (op.successes(backend, key, Trial.LARGE) if op.is_thorough(key) else [])
 
 
 def smooth_point(op: Subject, call: Call, seed: int = 0) -> Call | None:
@@ -163,8 +169,7 @@ def _assert_slopes(
             floor = min(1, _LARGEST / max(1, array.size))
             scale = np.max(np.abs(slopes), initial=0, where=np.isfinite(slopes)) + floor
             step = _STEP * extent(spec)
-            samples = min(array.size, _SAMPLES if _is_small(call) else _SAMPLES_IF_LARGE)
-            for flat in random.choice(array.size, samples, replace=False):
+            for flat in random.choice(array.size, min(array.size, _SAMPLES), replace=False):
                 at = tuple(map(int, np.unravel_index(flat, array.shape)))
                 right, left = slope(array, at, step), slope(array, at, -step)
                 true, size = (right + left) / 2, max(abs(right), abs(left))

@@ -58,13 +58,16 @@ class Subject:
 
     def is_thorough(self, key: KernelKey) -> bool:
         """Each shape and layout may need a kernel, so only one dtype of a backend gets them all."""
-        names = [each.dtype for each in self.keys if each.backend == key.backend]
-        return key.dtype == (calls.nearest("float32", names) or names[-1])
+        return key.dtype == self.nearest_dtype("float32", key.backend)
+
+    def nearest_dtype(self, dtype: str, backend: str) -> str:
+        names = [key.dtype for key in self.keys if key.backend == backend]
+        return calls.nearest(dtype, names) or names[-1]
 
     def share(self, key: KernelKey, successes: list[Success]) -> list[Success]:
         """All for the thorough dtype, and for any other the first and a different few."""
         if self.is_thorough(key):
-            return successes
+            return successes.copy()
         return successes[:1] + successes[1 + dtypes.NAMES.index(key.dtype) % 4 :: 4]
 
     def successes(self, backend: Backend, key: KernelKey, *trials: Trial) -> list[Success]:

@@ -79,9 +79,10 @@ class Verdict:
                 yield is_odd & self._ignores(list(destinations.arrays(value)), at, found)
         yield from self._within_rounding(at, found, true)
         # The narrow dtype has overflowed on the way, as in `sqrt(x * x + y * y)`.
-        is_lost = _is_odd(found) | (trial in (Trial.OUTLIERS, Trial.EXTREME))
-        if np.any(is_lost):
-            yield is_lost & self._right_in_float64(at, true)
+        if trial in (Trial.OUTLIERS, Trial.EXTREME):
+            yield self._right_in_float64(at, true)
+        elif trial in (Trial.OFFSET, Trial.VARIED) and np.any(_is_odd(found)):
+            yield _is_odd(found) & self._right_in_float64(at, true)
 
     def _is_spoilt(self, found: Host) -> bool:
         """Whether the special values made the reference overflow, or lose its way."""
