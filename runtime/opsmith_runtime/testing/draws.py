@@ -1,5 +1,6 @@
 """Which calls an op is tested with. Every one is drawn with a fixed seed."""
 
+import itertools
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -91,10 +92,9 @@ class Draws:
             yield from (self._modest(like, each, dtype) for each in others)
             if like and schema.inputs:
                 yield self._first_taken(self._stretched(like, usual, 0, 1), dtype, like)
+        yield from self._with_some_optional(dtype)
         if self._takes_any_shape and thorough:
-            cases = FormulaCases(schema, self._usual)
-            for case in (cases.batch_of_one(), *cases.with_some_optional()):
-                yield self._call(case, dtype)
+            yield self._call(FormulaCases(schema, self._usual).batch_of_one(), dtype)
 
     def _large(
         self, dtype: str, is_affordable: Callable[[Call, int], bool], thorough: bool
@@ -126,19 +126,28 @@ class Draws:
         schema = self.schema
         if KIND[dtype] not in "fc" and all(spec.dtypes is None for spec in schema.inputs):
             return
-        for like, usual in self._starts():
-            for each in (usual, *attrs.other_options(schema, usual)):
-                if (call := self._modest(like, each, dtype)) is None:
-                    continue
-                inexact = {s: None for s, a in given.each(schema, call.inputs) if is_inexact(a)}
-                for trial in SPECIAL:
-                    takers = [spec for spec in inexact if self._takes(spec, trial)]
-                    # One input's NaN would hide what becomes of another's, so each goes alone too.
-                    # Where two infinities meet there is no limit, and any answer is a convention.
-                    together = len(takers) > 1 and trial is not Trial.INFINITE
-                    for chosen in [[spec] for spec in takers] + [takers] * together:
-                        for sign in (1, -1) if trial is Trial.OFFSET else (1,):
-                            yield self._with_special(call, trial, chosen, sign)
+        modest = [
+            self._modest(like, each, dtype)
+            for like, usual in self._starts()
+            for each in (usual, *attrs.other_options(schema, usual))
+        ]
+        for call in filter(None, [*modest, *self._with_some_optional(dtype)]):
+            inexact = {s: None for s, a in given.each(schema, call.inputs) if is_inexact(a)}
+            for trial in SPECIAL:
+                takers = [spec for spec in inexact if self._takes(spec, trial)]
+                # One input's NaN would hide what becomes of another's, so each goes alone too.
+                # Where two infinities meet there is no limit, and any answer is a convention.
+                together = len(takers) > 1 and trial is not Trial.INFINITE
+                groups = [[spec] for spec in takers] + [takers] * together
+                # A reference that overflows at one sign may have an answer at the other.
+                signs = (1,) if trial in (Trial.ZEROS, Trial.NAN) else (1, -1)
+                for chosen, sign in itertools.product(groups, signs):
+                    yield self._with_special(call, trial, chosen, sign)
+
+    def _with_some_optional(self, dtype: str) -> Iterator[Call | None]:
+        if self._takes_any_shape:
+            for case in FormulaCases(self.schema, self._usual).with_some_optional():
+                yield self._first_taken([case], dtype)
 
     def _takes(self, spec: Input, trial: Trial) -> bool:
         if spec.special is False or (spec.name in self.own and not spec.special):
@@ -162,7 +171,7 @@ class Draws:
                 moved = widened(array) + sign * values.offset(array.dtype)
                 return Drawn(np.array(moved, array.dtype))
             share = 0.25 if trial is Trial.ZEROS else 0.4 / max(1, self._row_length(spec, array))
-            return Drawn(values.with_special(array, trial, share, random))
+            return Drawn(values.with_special(array, trial, sign, share, random))
 
         origins = given.mapped(self.schema, call.origins, changed)
         return self.valid(call._replace(origins=origins, trial=trial))

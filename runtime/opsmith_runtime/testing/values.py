@@ -98,21 +98,23 @@ def offset(dtype: Any) -> float:
     )
 
 
-def with_special(array: Host, trial: Trial, share: float, random: np.random.Generator) -> Host:
+def with_special(
+    array: Host, trial: Trial, sign: int, share: float, random: np.random.Generator
+) -> Host:
     """A copy with special values in about a share of its places, and each at least once."""
     is_half = dtypes.name_of(array.dtype) == "float16"
     # Those of float64 are float32's, so that a reference in float64 seldom overflows.
-    huge, tiny = (6e4, 7e-5) if is_half else (1.3e30, 1.3e-30)
+    extremes = (6e4, 7e-5) if is_half else (1.3e30, 1.3e-30)
     special = {
         Trial.ZEROS: (-0.0, 0.0),
         Trial.NAN: (math.nan,),
-        Trial.INFINITE: (math.inf, -math.inf),
-        Trial.OUTLIERS: (9000.0, -11000.0, 50.0, -60.0),
-        Trial.EXTREME: (huge, -huge / 2, tiny, -tiny * 2),
+        Trial.INFINITE: (math.inf,),
+        Trial.OUTLIERS: (9000.0, 50.0),
+        Trial.EXTREME: extremes,
     }[trial]
     values = widened(array)
     places = random.permutation(values.size)[: max(len(special), round(share * values.size))]
-    values.real.flat[places] = np.resize(special, places.size)
+    values.real.flat[places] = sign * np.resize(special, places.size)
     if trial is Trial.ZEROS and values.ndim > 1:
         values[0] *= 0
     return values.astype(array.dtype)
