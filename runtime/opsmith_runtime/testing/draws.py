@@ -52,10 +52,10 @@ class Draws:
         return self._collected(Trial.VARIED, self._varied(dtype, thorough))
 
     def large(
-        self, dtype: str, is_affordable: Callable[[Call, int], bool], *, thorough: bool
+        self, dtype: str, is_worthwhile: Callable[[Call, int], bool], *, thorough: bool
     ) -> list[Call]:
-        """Many rows, and then rows as long as are affordable."""
-        return self._collected(Trial.LARGE, self._large(dtype, is_affordable, thorough))
+        """Many rows, and then rows as long as are worthwhile."""
+        return self._collected(Trial.LARGE, self._large(dtype, is_worthwhile, thorough))
 
     def special(self, dtype: str) -> list[Call]:
         return self._collected(Trial.NAN, self._special(dtype))
@@ -97,12 +97,12 @@ class Draws:
             yield self._call(FormulaCases(schema, self._usual).batch_of_one(), dtype)
 
     def _large(
-        self, dtype: str, is_affordable: Callable[[Call, int], bool], thorough: bool
+        self, dtype: str, is_worthwhile: Callable[[Call, int], bool], thorough: bool
     ) -> Iterator[Call | None]:
         def longest(ladder: Iterable[Call | None]) -> Call | None:
             found = None
             for call, length in zip(ladder, shapes.LENGTHS, strict=True):
-                if call and not is_affordable(call, length):
+                if call and not is_worthwhile(call, length):
                     break
                 found = call or found
             return found and found._replace(is_edge=True)

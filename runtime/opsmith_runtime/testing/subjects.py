@@ -26,6 +26,7 @@ from opsmith_runtime.testing.draws import Draws
 from opsmith_runtime.testing.examples import Example
 from opsmith_runtime.testing.references import Reference, widest
 from opsmith_runtime.testing.reproducing import Manner, reproducing
+from opsmith_runtime.testing.shapes import LENGTHS
 
 Success = tuple[Call, list[Any]]
 
@@ -79,7 +80,7 @@ class Subject:
         if trial is Trial.VARIED:
             drawn = draws.varied(key.dtype, thorough=thorough)
         elif trial is Trial.LARGE:
-            drawn = draws.large(key.dtype, self._is_affordable, thorough=thorough)
+            drawn = draws.large(key.dtype, partial(self._is_worthwhile, backend), thorough=thorough)
         else:
             drawn = draws.plain(key.dtype)
         failures: list[Exception] = []
@@ -142,7 +143,10 @@ class Subject:
     def is_defined(self, call: Call) -> bool:
         return self.reference is None or self.reference.takes(call)
 
-    def _is_affordable(self, call: Call, length: int) -> bool:
+    def _is_worthwhile(self, backend: Backend, call: Call, length: int) -> bool:
+        """Rows grow until the backend splits them, or until they cost too much."""
+        if any(backend.segments(2, each, False) > 1 for each in LENGTHS if each < length):
+            return False
         if self.reference and not costs.is_light(partial(self.reference.takes, call), length):
             return False
         if all(key.backend != "cpu" for key in self.keys):
