@@ -51,9 +51,9 @@ def other_dtypes(schema: Schema, attrs: Attrs) -> Iterator[Attrs]:
 
 
 def other_numbers(schema: Schema, attrs: Attrs) -> Iterator[Attrs]:
-    """Numbers keep what a spec may assume and cannot say: sign, order, side of 1 and parity.
+    """Numbers keep what a spec may assume and cannot say.
 
-    Only 0 and 1 also step to the next whole number, and 1 to a fraction.
+    That is a float's sign, order and side of 1, and the parity of an int other than 0 and 1.
     """
     floats: dict[Attr, float] = {}
     wholes: dict[Attr, int] = {}
