@@ -23,6 +23,7 @@ from opsmith_runtime.testing.values import Drawn
 _STEP = 1e-6
 _SAMPLES = 6
 _LARGEST = 1000
+_STEEP = 1e9
 _TOLERANCE = {"float16": 1e-2, "bfloat16": 5e-2, "float32": 2e-4, "float64": 1e-5}
 # If an op has no finite value in the first, its domain may be narrow.
 _DOMAINS = ((-3, 3), (0.1, 0.9), (1.1, 3))
@@ -174,10 +175,17 @@ def _assert_slopes(
                 right, left = slope(array, at, step), slope(array, at, -step)
                 true, size = (right + left) / 2, max(abs(right), abs(left))
                 is_corner = not abs(right - left) <= 1e-3 * (size + floor)
-                is_huge = not np.isfinite(widened(np.array(true).astype(found.dtype)))
+                is_huge = _overflows(true, found[at])
                 assert (
                     is_corner or is_huge or abs(slopes[at] - true) <= tolerance * (size + scale)
                 ), f"{call}: the gradient of {spec.name} at {at} is {slopes[at]}, not {true}"
+
+
+def _overflows(true: float, found: Any) -> bool:
+    """Whether a slope is beyond its dtype, or so steep that a narrow one overflows on the way."""
+    if found.dtype != np.float64 and np.isinf(widened(np.array(found))) and abs(true) > _STEEP:
+        return True
+    return not np.isfinite(widened(np.array(true).astype(found.dtype)))
 
 
 def _can_be_differenced(op: Subject, call: Call) -> bool:
