@@ -16,7 +16,7 @@ INHERITED = {"PYTHONPATH", "MAKEFLAGS", "MAKELEVEL", "MFLAGS", "PYTEST_ADDOPTS"}
 USE = """
 import myops
 out, pullback = myops.vjp.softclip([0.0, 100.0], limit=2.0)
-print(out, pullback([1.0, 1.0])[0].round(12), myops.__file__)
+print(out, pullback([1.0, 1.0])[0], myops.__file__)
 """
 
 
