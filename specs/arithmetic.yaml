@@ -41,7 +41,7 @@ ops:
       if isdtype(out, "floating"):
           # Python and NumPy give NaN for inf // 2, and -1 for 2 // -inf.
           out = where(isinf(x1) | isinf(x2), x1 / x2, out)
-    reference: np.floor_divide(x1, x2)
+    reference: np.where(np.isinf(x1) | np.isinf(x2), x1 / x2, np.floor_divide(x1, x2))
     examples: [{args: {x1: [7, -7], x2: 2}, out: [3, -4]}]
 
   - name: remainder

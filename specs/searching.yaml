@@ -120,9 +120,9 @@ ops:
   - name: searchsorted
     doc: Where each of `x2` would go in the rising vector `x1`, to keep it in order.
     inputs:
-      x1: {domain: [1, 1]}
+      x1: {draw: "np.sort(x1) if sorter is None else x1"}
       x2: {}
-      sorter: {optional: true, dtype: integer, doc: "The indices that sort `x1`, if it is not sorted."}
+      sorter: {optional: true, dtype: integer, draw: np.argsort(x1), doc: "The indices that sort `x1`, if it is not sorted."}
     attrs:
       side: {type: str, default: left, choices: [left, right], doc: On which side of equal elements.}
     infer_meta: |
@@ -207,7 +207,12 @@ ops:
       if not descending:
           return keys.argsort(axis, kind)
       return x.shape[axis] - 1 - xp.flip(xp.flip(keys, axis).argsort(axis, kind), axis)
-    reference: np.argsort(-x.astype("float64") if descending else x, axis, stable=stable)
+    reference: |
+      if not stable and np.unique(x).size < x.size:
+          raise ValueError("equal elements may come in any order")
+      if descending:
+          return np.lexsort((-x.astype("float64"), x == x), axis)
+      return np.argsort(x, axis, stable=True)
     examples:
       - {args: {x: [[3, 1, 2], [5, 5, 4]]}, out: [[1, 2, 0], [2, 0, 1]]}
       - {args: {x: [1, 2, 1], descending: true}, out: [1, 0, 2]}

@@ -7,7 +7,11 @@ from opsmith_runtime.testing.suite import Example, Suite
 
 
 def reference(x, axis, descending, stable):
-    return np.argsort(-x.astype("float64") if descending else x, axis, stable=stable)
+    if not stable and np.unique(x).size < x.size:
+        raise ValueError("equal elements may come in any order")
+    if descending:
+        return np.lexsort((-x.astype("float64"), x == x), axis)
+    return np.argsort(x, axis, stable=True)
 
 
 suite = Suite(

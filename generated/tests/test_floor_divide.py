@@ -7,7 +7,7 @@ from opsmith_runtime.testing.suite import Example, Suite
 
 
 def reference(x1, x2):
-    return np.floor_divide(x1, x2)
+    return np.where(np.isinf(x1) | np.isinf(x2), x1 / x2, np.floor_divide(x1, x2))
 
 
 suite = Suite(

@@ -6,6 +6,14 @@ import numpy as np
 from opsmith_runtime.testing.suite import Example, Suite
 
 
+def draw_x1(x1, x2, sorter, side):
+    return np.sort(x1) if sorter is None else x1
+
+
+def draw_sorter(x1, x2, sorter, side):
+    return np.argsort(x1)
+
+
 def reference(x1, x2, sorter, side):
     return np.searchsorted(x1, x2, side, sorter)
 
@@ -25,6 +33,7 @@ suite = Suite(
         ),
     ],
     reference,
+    draws={"x1": draw_x1, "sorter": draw_sorter},
 )
 
 

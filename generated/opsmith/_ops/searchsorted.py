@@ -12,7 +12,7 @@ _op = _Op(
     _s.Schema(
         "searchsorted",
         inputs=(
-            _s.Input("x1", domain=(1, 1)),
+            _s.Input("x1"),
             _s.Input("x2"),
             _s.Input("sorter", optional=True, dtypes=_expand(["integer"])),
         ),
