@@ -19,7 +19,6 @@ from opsmith_runtime.formula.graph import LOOP, Program
 from opsmith_runtime.formula.layouts import Layout
 from opsmith_runtime.formula.lowering import is_complex, lower
 from opsmith_runtime.meta import Meta
-from opsmith_runtime.quiet import in_range
 from opsmith_runtime.schema import Schema
 from opsmith_runtime.strides import dense_strides
 
@@ -271,13 +270,10 @@ def _plain(task: Task, gather: Function, call: Checked) -> Plan:
 
     # NumPy tells at no cost when a value goes out of range. Then the kernel runs after all.
     usual = lower(usual, "xp")
-    first = plain.function(usual, setting._replace(context=in_range))
     second = cache(partial(allocating, task._replace(program=compiled), gather))
 
-    def run(params: Any, *operands: Any) -> Any:
-        try:
-            return first(params[0], *operands)
-        except FloatingPointError:
-            return second().run(second().pack(params[1]), *operands)
+    def retry(params: list[Any], *operands: Any) -> Any:
+        return second().run(second().pack(params[-1]), *operands)
 
-    return Plan(run, lambda attrs: (task.params(usual, attrs), attrs), job, True)
+    run = plain.function(usual, setting._replace(retry=retry))
+    return Plan(run, lambda attrs: [*task.params(usual, attrs), attrs], job, True)

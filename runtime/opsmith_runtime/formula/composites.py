@@ -26,7 +26,7 @@ out = with_gradient_of(where(_rarely(not isfinite(quick)), scaled, quick), quick
 _LOG_OF_SHIFTED_SUM = """
 terms = exp(gap(x, top))
 total = sum(terms)
-accurate = where(total < 1.5, log1p(sum(where(x == top, 0, terms))), log(total))
+accurate = log1p(where(total < 1.5, sum(where(x == top, 0, terms)), total - 1))
 out = with_gradient_of(accurate, log(total))
 """
 

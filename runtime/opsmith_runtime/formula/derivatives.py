@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from opsmith_runtime.dtypes import KIND
 from opsmith_runtime.formula import loops
-from opsmith_runtime.formula.graph import Index, Node, Subscripts, needs, walk
+from opsmith_runtime.formula.graph import Index, Node, Program, Subscripts, needs, walk
 from opsmith_runtime.formula.primitives import PRIMITIVES, REDUCTIONS
+from opsmith_runtime.formula.rewriting import rewritten
 from opsmith_runtime.formula.scatters import Scatters, summed
 from opsmith_runtime.formula.shifts import cancelled_shifts
 from opsmith_runtime.formula.terms import Algebra, Term, register
@@ -16,6 +17,7 @@ from opsmith_runtime.formula.tracing import expand
 
 # A slope of 0 stays 0, even beside an infinite one.
 _CHAINED = "where((a == 0) | (b == 0), 0, a * b)"
+_FROM_TAIL = "where(x > 0, 1 - sigmoid(-abs(x)), sigmoid(-abs(x)))"
 
 
 class Underivable(Exception):
@@ -52,6 +54,24 @@ def backpropagate(
         slot: _total(algebra, terms) if terms else algebra.number(0.0)
         for slot, terms in totals.items()
     }
+
+
+def sharing_tails(algebra: Algebra, program: Program) -> Program:
+    """A sigmoid's slope takes `sigmoid(-abs(x))`, from which its value follows at little cost."""
+
+    def is_tail(node: Node) -> bool:
+        return (
+            node.op == "sigmoid"
+            and node.args[0].op == "negative"
+            and node.args[0].args[0].op == "abs"
+        )
+
+    def from_tail(node: Node) -> Node:
+        if node.op != "sigmoid" or is_tail(node):
+            return node
+        return expand(algebra, _FROM_TAIL, {"x": Term.of(node.args[0])}).node
+
+    return rewritten(program, from_tail) if any(map(is_tail, program.nodes())) else program
 
 
 def _propagate(
@@ -187,6 +207,7 @@ def _passed_on(
     scope = {"d": _as(algebra, flow.value, operand), "out": _as(algebra, Term.of(node), operand)}
     slopes: Sequence[str | None]
     if node.reduces:
+        scope["total"] = Term.of(node)
         names, slopes, over = ["x"], (REDUCTIONS[node.op].slope,), node.value
     else:
         names, slopes, over = PRIMITIVES[node.op].params.split(), PRIMITIVES[node.op].slopes, None

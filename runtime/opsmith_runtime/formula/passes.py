@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from opsmith_runtime.formula.graph import Node, Program, walk
-from opsmith_runtime.formula.second_routes import guard_of
+from opsmith_runtime.formula.second_routes import eager_args, guard_of
 
 _MOST_CACHED = 4
 
@@ -13,7 +13,8 @@ class Pass(NamedTuple):
     """`nodes` vary along the row, and are in order. `fixed` are those that they use and that don't.
 
     A costly node that a later pass needs too is saved for it, and is then among its `restored`.
-    A pass with a `guard` serves a second route, and can be skipped in a row where that is false.
+    Only the `eager` nodes are needed in every row. A pass with a `guard` serves a second route, and
+    can be skipped in a row where that is false.
     """
 
     reductions: list[Node]
@@ -21,7 +22,8 @@ class Pass(NamedTuple):
     nodes: list[Node]
     fixed: list[Node]
     restored: list[Node]
-    guard: Node | None = None
+    eager: list[Node]
+    guard: Node | None
 
 
 def passes_of(
@@ -57,9 +59,11 @@ def passes_of(
         nodes = [node for node in needed if node.indices and node not in costly]
         restored = [node for node in needed if node in costly]
         fixed = [node for node in needed if not node.indices]
-        passes.append(Pass(reductions, outputs, nodes, fixed, restored, guard))
+        usual = set(walk(roots, lambda node: eager_args(node) if inside(node) else ()))
+        eager = [node for node in nodes if node in usual]
+        passes.append(Pass(reductions, outputs, nodes, fixed, restored, eager, guard))
         if caches and guard is None:
-            costly += filter(is_costly, nodes)
+            costly += filter(is_costly, eager)
             del costly[_MOST_CACHED:]
     return passes
 

@@ -8,7 +8,6 @@ that it lacks.
 import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextvars import Context
 from functools import lru_cache, partial, reduce
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -31,7 +30,7 @@ from opsmith_runtime.formula.graph import (
 )
 from opsmith_runtime.formula.lowering import has_loop, lower, operand_kind
 from opsmith_runtime.formula.primitives import PRIMITIVES, REDUCTIONS
-from opsmith_runtime.quiet import quiet
+from opsmith_runtime.quiet import in_range, quiet
 
 Function = Callable[..., Any]
 Shape = tuple[int, ...]
@@ -59,8 +58,8 @@ class Setting(NamedTuple):
     outputs: Sequence[Shape]
     compiled: Callable[..., Function]
     gather: Function | None
-    # Gives the context that NumPy runs in, which says what to do on a floating-point error.
-    context: Callable[[], Context] = quiet
+    # If there is one, it takes the call over where a value overflows or underflows.
+    retry: Function | None = None
 
 
 @lru_cache(maxsize=4096)
@@ -96,10 +95,15 @@ def function(program: Program, setting: Setting) -> Function:
     """`run(params, out, *inputs)` for a program lowered for `xp`. It gives new arrays."""
     writer = _Writer(program, setting)
     inputs = unrolling.numbered("x", program.inputs)
-    names = {"context": setting.context, **writer.names}
+    names = {"context": in_range if setting.retry else quiet, **writer.names}
     is_called = any("call(" in line for line in writer.lines)
     lines = ["call = context().run"] * is_called + writer.lines
-    return unrolling.function(["params", "out", *inputs], lines, **names)
+    arguments = ["params", "out", *inputs]
+    if setting.retry:
+        names["retry"] = setting.retry
+        lines = ["try:", *(f" {line}" for line in lines)]
+        lines += [f"except FloatingPointError: return retry({', '.join(arguments)})"]
+    return unrolling.function(arguments, lines, **names)
 
 
 class _Writer:

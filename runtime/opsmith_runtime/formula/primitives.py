@@ -122,6 +122,8 @@ _SIGNED_POW = "where((y >= 0) | (abs(x) == 1), _power(x, where(y >= 0, y, y & 1)
 _SHIFT_FITS = "(y >= 0) & (y < _width(x))"
 _SIGMOID = "where(real(x) < 0, exp(x) / (1 + exp(x)), 1 / (1 + exp(-x)))"
 
+# The lesser of `out` and `1 - out`, with all its digits.
+_TAIL = "sigmoid(-abs(x))"
 _WINNER = "where(not ({}), where(x == y, d * 0.5, d), 0)"
 _ANGLE = """
 length = hypot(x, y)
@@ -206,10 +208,10 @@ _TABLE = [
         "where(y != 0, d * y * x ** (y - 1), 0)",
         "where(((x != 0) | (y < 0)) & (out != 0), d * out * log(x), 0)",
     ),
-    _defined("maximum", "x y", "same", "biuf", "where((x > y) | isnan(x), x, y)").sloping(
+    _defined("maximum", "x y", "same", "biuf", "where(isnan(x), x, where(x > y, x, y))").sloping(
         _WINNER.format("x < y"), _WINNER.format("y < x")
     ),
-    _defined("minimum", "x y", "same", "biuf", "where((x < y) | isnan(x), x, y)").sloping(
+    _defined("minimum", "x y", "same", "biuf", "where(isnan(x), x, where(x < y, x, y))").sloping(
         _WINNER.format("x > y"), _WINNER.format("y > x")
     ),
     _defined("clip", "x min max", "same", "biuf", "minimum(maximum(x, min), max)", xp=None).sloping(
@@ -327,7 +329,7 @@ _TABLE = [
         vector="exponential.sigmoid",
         c={"f": "({x} < 0 ? exp(-fabs({x})) : 1) / (1 + exp(-fabs({x})))"},
         definition=_SIGMOID,
-    ).sloping("d * _sigmoid_slope(x)", flat=_FLAT),
+    ).sloping(f"d * {_TAIL} * (1 - {_TAIL})", flat=_FLAT),
     Primitive(
         "ndtr",
         "x",
@@ -351,22 +353,14 @@ _TABLE = [
         "f",
         "where(x == y, x + log(2), maximum(x, y) + softplus(-abs(x - y)))",
     ).sloping("d * sigmoid(gap(x, y))", "d * sigmoid(gap(y, x))"),
-    # From the result, as `out * (1 - out)`, these would cancel.
-    Primitive(
-        "_sigmoid_slope",
-        "x",
-        "same",
-        "f",
-        vector="exponential.sigmoid_slope",
-        definition="exp(-abs(x)) / (1 + exp(-abs(x))) ** 2",
-    ),
+    # As `1 - out * out` it would cancel.
     Primitive(
         "_tanh_slope",
         "x",
         "same",
         "f",
         vector="exponential.tanh_slope",
-        definition="4 * _sigmoid_slope(2 * x)",
+        definition="4 * exp(-2 * abs(x)) / (1 + exp(-2 * abs(x))) ** 2",
     ),
     # For a whole number, where the result is a normal float.
     Primitive("_exp2", "x", "same", "f", "exp2", "basic.exp2", "ldexp({x} * 0 + 1, (int){x})"),
@@ -404,7 +398,7 @@ def is_costly(op: str) -> bool:
 class Reduction(NamedTuple):
     """`step` is the primitive that combines two values. A float's sum or product is a float64.
 
-    `slope` is as for a primitive, and may itself reduce.
+    `slope` is as for a primitive, and may itself reduce. `total` is `out` before it is rounded.
     """
 
     name: str
@@ -432,22 +426,17 @@ whole = where(isfinite(logs), floor(logs), 0)
 exponent = sum(powers) + whole
 fraction = exp(log(2) * (logs - whole)) * where(sum(signbit(terms)) & 1, -1, 1)
 """
-# The product of the others, without dividing by a zero or an infinity. It may be in range where the
-# product of all is not, so most of that one's exponent is applied after the division.
+# The product of the others. It may be in range where that of all is not, or is 0 or infinite.
 _OTHERS = f"""
+quick = total
 terms = astype(where(x == 0, 1, where(isinf(x), sign(x), x)), "float64")
-quick = prod(terms)
 {SPLIT_PRODUCT}
-early = clip(exponent, -60, 60)
-late = where(is_lost, clip(exponent - early, -2044, 2046), 0)
-others = where(is_lost, fraction * _exp2(early), quick) / terms
-others = others * _exp2(floor(0.5 * late)) * _exp2(ceil(0.5 * late))
-zeros = sum(x == 0)
-infinities = sum(isinf(x))
-has_zero = where(x == 0, zeros > 1, zeros > 0)
-has_infinity = where(isinf(x), infinities > 1, infinities > 0)
+own = _ldexp(terms, -powers)
+others = _ldexp(fraction / own, exponent - powers)
+has_zero = sum(x == 0) > (x == 0)
 infinite = where(isnan(others) | has_zero, nan, copysign(inf, others))
-out = d * where(has_infinity, infinite, where(has_zero, 0, others))
+others = where(sum(isinf(x)) > isinf(x), infinite, where(has_zero, 0, others))
+out = d * where(is_lost, others, quick / x)
 """
 
 REDUCTIONS = {

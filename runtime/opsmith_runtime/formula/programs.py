@@ -37,17 +37,9 @@ def specialise(formula: Formula, variant: Variant) -> Program:
 def _values_only(program: Program) -> Program:
     """Without what only says where gradients flow."""
     markers = ("stop_gradient", "with_gradient_of")
-    keys = [grouping.key for grouping in program.groupings]
-    if not any(node.op in markers for node in walk([*program.outputs, *keys])):
+    if not any(node.op in markers for node in program.nodes()) and not program.groupings:
         return program
-    made = rewritten(
-        program.graph, [*program.outputs, *keys], lambda n: n.args[0] if n.op in markers else n
-    )
-    return program._replace(
-        outputs=tuple(made[node] for node in program.outputs),
-        groupings=tuple(each._replace(key=made[each.key]) for each in program.groupings),
-        trusted=tuple(made[node] for node in program.trusted),
-    )
+    return rewritten(program, lambda node: node.args[0] if node.op in markers else node)
 
 
 @lru_cache(maxsize=4096)
@@ -187,9 +179,8 @@ def differentiate(
     # The call itself has checked the subscripts of what is derived from it.
     trusted = tuple(node for slot, node in zip(wanted, outputs, strict=True) if slot in derived)
     groupings = tuple(scatters.groupings)
-    return _values_only(
-        Program(algebra.graph, tuple(inputs), outputs, subscripts_of, groupings, trusted)
-    )
+    program = Program(algebra.graph, tuple(inputs), outputs, subscripts_of, groupings, trusted)
+    return derivatives.sharing_tails(algebra, _values_only(program))
 
 
 def _written(

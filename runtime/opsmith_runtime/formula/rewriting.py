@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Iterable
 
-from opsmith_runtime.formula.graph import Graph, Node, walk
+from opsmith_runtime.formula.graph import Graph, Node, Program, walk
 
 
 def with_args(graph: Graph, node: Node, args: Iterable[Node]) -> Node:
     return graph.node(node.op, node.dtype, *args, value=node.value) if node.args else node
 
 
-def rewritten(
-    graph: Graph, roots: Iterable[Node], rule: Callable[[Node], Node]
-) -> dict[Node, Node]:
-    """What each node becomes. `rule` gets it with its arguments rewritten, and gives its value."""
+def rewritten(program: Program, rule: Callable[[Node], Node]) -> Program:
+    """`rule` gets each node with its arguments rewritten, and gives what is to stand for it."""
     made: dict[Node, Node] = {}
-    for node in walk(roots):
-        made[node] = rule(with_args(graph, node, map(made.__getitem__, node.args)))
-    return made
+    for node in walk([*program.outputs, *program.trusted, *(g.key for g in program.groupings)]):
+        made[node] = rule(with_args(program.graph, node, map(made.__getitem__, node.args)))
+    return program._replace(
+        outputs=tuple(made[node] for node in program.outputs),
+        groupings=tuple(each._replace(key=made[each.key]) for each in program.groupings),
+        trusted=tuple(made[node] for node in program.trusted),
+    )

@@ -44,10 +44,8 @@ def usual(program: Program) -> Program:
     """The program for when no rare condition holds."""
     if not _first_markers(program):
         return program
-    graph = program.graph
-    never = graph.node("const", "bool", value=False)
-    made = rewritten(graph, program.outputs, lambda n: never if n.op == "_rarely" else _folded(n))
-    return program._replace(outputs=tuple(made[node] for node in program.outputs))
+    never = program.graph.node("const", "bool", value=False)
+    return rewritten(program, lambda node: never if node.op == "_rarely" else _folded(node))
 
 
 @lru_cache(maxsize=4096)
@@ -58,8 +56,7 @@ def always_scaled(program: Program) -> Program:
         is_scale = node.op == "where" and (node.args[0].op, node.args[1].op) == ("_rarely", "_exp2")
         return node.args[1] if is_scale else node
 
-    made = rewritten(program.graph, program.outputs, scaled)
-    return program._replace(outputs=tuple(made[node] for node in program.outputs))
+    return rewritten(program, scaled)
 
 
 @lru_cache(maxsize=4096)
@@ -130,15 +127,19 @@ def _unswitched(program: Program, markers: Sequence[Node]) -> Program:
     conditions = [quick.get(marker.args[0], marker.args[0]) for marker in markers]
     is_rare = reduce(lambda a, b: graph.node("bitwise_or", "bool", a, b), conditions)
 
+    def route(rare: Node, otherwise: Node) -> Node:
+        return graph.node("_second_route", rare.dtype, is_rare, rare, otherwise)
+
     made: dict[Node, Node] = {}
     for node in program.nodes():
         if node in switched:
             add_versions(node, made.__getitem__)
-        is_choice = node.reduces or (node.indices == row and node.dtype not in HALVES)
-        if node in switched and is_choice and node.op != "loop":
-            made[node] = graph.node("_second_route", node.dtype, is_rare, full[node], quick[node])
-        else:
-            made[node] = with_args(graph, node, map(made.__getitem__, node.args))
+        made[node] = with_args(graph, node, map(made.__getitem__, node.args))
+        is_of_row = node.reduces or (node.indices == row and node.dtype not in HALVES)
+        if node in switched and is_of_row and node.op != "loop":
+            made[node] = route(full[node], quick[node])
+        elif node.op == "where" and node.args[0] in markers:  # A choice for each element.
+            made[node] = route(made[node], made[node.args[2]])
     return _with_guards(program, [made[node] for node in program.outputs], is_rare)
 
 

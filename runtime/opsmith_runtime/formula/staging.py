@@ -27,7 +27,7 @@ from opsmith_runtime.formula.graph import (
     walk,
 )
 from opsmith_runtime.formula.primitives import is_costly
-from opsmith_runtime.formula.second_routes import eager_args
+from opsmith_runtime.formula.second_routes import eager_args, guard_of
 from opsmith_runtime.formula.stages import ALONG, Access, Kind, Policy, Question, Sorting, Stage
 from opsmith_runtime.schema import MAX_OPERANDS
 
@@ -372,6 +372,12 @@ class Schedule:
 
     def _store(self, nodes: Iterable[Node]) -> None:
         """Schedule some nodes, and from now on read them from temporaries."""
+        nodes = list(nodes)
+        # A guard waits for some of the others, and all of those are better done in one pass.
+        guarded = [node for node in nodes if node.reduces and guard_of(node)]
+        if 0 < len(guarded) < len(nodes):
+            self._store(node for node in nodes if node not in guarded)
+            nodes = [node for node in guarded if node not in self._replaced]
         targets = [_Target(node, self._temporary(node.dtype, self._order(node))) for node in nodes]
         self._schedule(targets)
         for node, access in targets:

@@ -158,7 +158,7 @@ class _Body:
     def _second_route(self, guard: Node, passes: Sequence[Pass], holds: list[str]) -> list[str]:
         """Passes that are skipped, with their barriers, unless a row nearby needs them.
 
-        They repeat the `holds`, so that no value worked out from a row stays in a register for them.
+        They repeat the `holds`, so that nothing made from the row waits in a register for them.
         """
         reductions = [node for each in passes for node in each.reductions]
         # The usual reductions that they use are combined once, outside.

@@ -392,7 +392,7 @@ class _Kernel:
         return f.const(0, "bool")
 
     def _reduced(self, node: Node, scope: _Scope, lanes: int) -> Value:
-        f, (operand,), accumulator = self.f, node.args, Accumulator(self.f, node)
+        f, (operand,), accumulator = self.f, node.args, Accumulator(self.f, node, 2 * BLOCK)
         if not node.bound:
             return self._in_lanes(operand, scope, lanes).to(node.dtype)
         order, are_few, cut = next(
@@ -474,5 +474,7 @@ class _Total:
 
     def result(self, lanes: int) -> Value:
         if self._are_few:
-            return self._block.get().to(self._accumulator.state_dtypes[0])
+            return self._accumulator.total_of(self._block.get()).to(
+                self._accumulator.state_dtypes[0]
+            )
         return self._accumulator.result([each.get() for each in self._state], lanes)

@@ -146,12 +146,12 @@ class _Kernel:
         values |= {node: self._get(self.caches[node], node.dtype, place) for node in this.restored}
         lowering.evaluate(
             self.f,
-            this.nodes,
+            this.eager,
             values,
             self.lanes,
             lambda n: nest.run(addresses, n.value).read(strip),
         )
-        for node in this.nodes:
+        for node in this.eager:
             if node in self.caches:
                 self._put(self.caches[node], place, values[node])
         for number in this.outputs:

@@ -24,7 +24,7 @@ class _Kernel:
             nest.program, nest.design.roles, lowering.is_costly, caches=nest.design.caches
         )
         self.usual = [each for each in self.passes if each.guard is None]
-        self.longest = max(self.usual, key=lambda p: lowering.element_ns(p.nodes), default=None)
+        self.longest = max(self.usual, key=lambda p: lowering.element_ns(p.eager), default=None)
         cached = cached_nodes(self.passes)
         self.cached = cached
         self.caches = {
@@ -141,11 +141,11 @@ class _Kernel:
 
         values |= {node: Run.read(*cache(node)) for node in this.restored}
         lowering.evaluate(
-            f, this.nodes, values, self.lanes, lambda n: nest.run(addresses, n.value).read(strip)
+            f, this.eager, values, self.lanes, lambda n: nest.run(addresses, n.value).read(strip)
         )
         if this is self.longest and nest.design.prefetches:
             self._prefetch(addresses, strip, is_last=this is self.usual[-1])
-        for node in this.nodes:
+        for node in this.eager:
             if node in self.cached:
                 Run.write(*cache(node), values[node])
         for number in this.outputs:

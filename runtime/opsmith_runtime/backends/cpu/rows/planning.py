@@ -35,7 +35,7 @@ def plan(job: Rowwise, program: Program) -> tuple[int, int, list[int]]:
     design = _design(job, program, sizes, is_across=vector is not None)
 
     passes = _passes(program, job.roles, design.caches)
-    element_ns = sum(lowering.element_ns(each.nodes) for each in passes if each.guard is None)
+    element_ns = sum(lowering.element_ns(each.eager) for each in passes if each.guard is None)
     element_ns += lowering.BYTE_NS * sum(sizes[len(program.inputs) :]) * ("element" in job.roles)
     units, width, unit_ns = math.prod(loop.size for loop in rows), 1, length * element_ns
     if design.across:
@@ -59,7 +59,7 @@ def _design(job: Rowwise, program: Program, sizes: Sequence[int], *, is_across: 
     inner, passes = job.along[-1], _passes(program, job.roles, True)
     loop, is_short = job.rows[-1] if is_across else inner, is_across and _is_short(job)
     usual = [each for each in passes if each.guard is None]
-    varying = [node for each in usual for node in (*each.nodes, *each.restored)]
+    varying = [node for each in usual for node in (*each.eager, *each.restored)]
     lanes = lowering.lanes_for(varying or program.nodes())
     if is_short or loop.size < 2 * lanes:
         lanes = max(4, lanes // 4)

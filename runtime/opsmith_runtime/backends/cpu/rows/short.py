@@ -1,7 +1,7 @@
 """The kernel for rows of a few elements. Its lanes are different rows, held whole in registers."""
 
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import reduce
 
 from opsmith_runtime.backends.cpu import lowering
 from opsmith_runtime.backends.cpu.llvm.functions import Module
@@ -54,15 +54,10 @@ class _Kernel:
         """`values`, with those of some nodes at each position of the row."""
         nest, lanes, length = self.nest, self.lanes, len(self.positions)
 
-        def rare_value(node: Node) -> Value:
-            return self._compute([node], addresses, strip, dict(values))[node][0]
-
-        def inside(node: Node) -> Sequence[Node]:
-            return () if node in values else node.args if node.indices else eager_args(node)
-
-        for node in walk(roots, inside):
+        for node in walk(roots, lambda node: () if node in values else eager_args(node)):
             if node in values:
                 continue
+            positions = self.positions if node.indices else range(1)
             if node.op == "param":
                 found = [nest.params[node].splat(lanes)]
             elif node.op == "input" and node.indices and self._is_packed(node.value, strip):
@@ -73,14 +68,20 @@ class _Kernel:
                 runs = self._runs(addresses, node.value)
                 found = [run.read(strip) for run in (runs if node.indices else runs[:1])]
             elif node.reduces:
-                found = [Accumulator(self.f, node).of_few(values[node.args[0]])]
-            elif node.op == "_second_route" and not node.indices:
-                is_rare, usual = (values[arg][0] for arg in eager_args(node))
-                found = [lowering.on_demand(is_rare, partial(rare_value, node.args[1]), usual)]
+                found = [Accumulator(self.f, node, length).of_few(values[node.args[0]])]
+            elif node.op == "_second_route":
+                is_rare, rare, usual = node.args
+                results = [self.f.variable(values[usual][at]) for at in positions]
+                is_needed = reduce(Value.__or__, [values[is_rare][at] for at in positions])
+                with self.f.when(is_needed.any(), rarely=True):
+                    known = self._compute([rare], addresses, strip, dict(values))
+                    for at, result in enumerate(results):
+                        result.set(where(*(known[arg][at] for arg in node.args)))
+                found = [result.get() for result in results]
             else:
                 found = [
                     lowering.compute(self.f, node, [values[arg][at] for arg in node.args], lanes)
-                    for at in (self.positions if node.indices else [0])
+                    for at in positions
                 ]
             values[node] = found if node.indices else found * length
         return values

@@ -21,7 +21,6 @@ LN2 = math.log(2)
 
 # A power of two this far off is still normal when the result it scales is the least subnormal.
 HEADROOM = 64
-_SIGMOID_LIMIT = (HEADROOM - 4) * LN2
 
 
 def exp(x: Value) -> Value:
@@ -50,26 +49,9 @@ def expm1(x: Value) -> Value:
 
 
 def sigmoid(x: Value) -> Value:
-    below, _, total = _sigmoid_parts(x)
-    return below / total
-
-
-def sigmoid_slope(x: Value) -> Value:
-    """It shares its steps with `sigmoid`, which a gradient often needs too."""
-    below, beyond, total = _sigmoid_parts(x)
-    share = beyond / total
-    # Where both have overflowed, their NaN counts as 1.
-    slope = x.f.variable(below / total * where(share < 1, share, 1))
-    is_clamped = x > _SIGMOID_LIMIT
-    with x.f.when(is_clamped.any(), rarely=True):
-        slope.set(where(is_clamped, exp_nonpositive(-abs(x)), slope.get()))
-    return slope.get()
-
-
-def _sigmoid_parts(x: Value) -> tuple[Value, Value, Value]:
-    """`below`, `above * 2**n` and their sum, where `exp(r) = above / below` as in `tanh`."""
+    """`below / (below + above * 2**n)`, where `exp(r) = above / below` as in `tanh`."""
     bias = FORMATS[x.dtype].bias
-    clamped = at_most(at_least(x, -(bias + 1 + HEADROOM) * LN2), _SIGMOID_LIMIT)
+    clamped = at_most(at_least(x, -(bias + 1 + HEADROOM) * LN2), (HEADROOM - 4) * LN2)
     # Both sides of the fraction are shrunk, so that 2**n overflows only once the result is 0.
     shrink = 2.0**-HEADROOM
     r, rounded = _reduce(-clamped, bias - HEADROOM)
@@ -77,8 +59,8 @@ def _sigmoid_parts(x: Value) -> tuple[Value, Value, Value]:
     series = [c * shrink / 2 / 4**power for power, c in enumerate(X_COTH_X[x.dtype])]
     square = r * r
     below = fma(square, polynomial(square, series), fma(r, -shrink, 2 * shrink))
-    above, scale = fma(below, 1 / shrink, r + r), power_of_two(rounded)
-    return below, above * scale, fma(above, scale, below)
+    above = fma(below, 1 / shrink, r + r)
+    return below / fma(above, power_of_two(rounded), below)
 
 
 def tanh(x: Value) -> Value:
