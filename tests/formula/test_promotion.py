@@ -183,6 +183,12 @@ def indexed(generate):
               out = 0
               for t in range(stop - start):
                   out += x[start + t]
+          - name: middle
+            inputs: {x: , start: {dtype: integer}, stop: {dtype: integer}}
+            signature: (n),(),()->()
+            formula: |
+              at = (start + stop) // 2
+              out = x[at]
           - name: tone
             attrs: {f: float}
             dtypes: [floating]
@@ -232,6 +238,10 @@ def test_a_choice_of_literals_does_not_wrap(formula, result):
 def test_a_loops_count_is_computed_in_int64(indexed, start, stop):
     found = indexed.between(np.arange(5), np.array([1, 3], start), np.array([4, 2], stop))
     assert_same(found, [6, 0])
+
+
+def test_integer_inputs_that_are_declared_alike_can_make_a_subscript(indexed):
+    assert indexed.middle(np.arange(5) * 10, np.int32(1), np.int32(4)) == 20
 
 
 def test_arithmetic_on_indices_is_float64_until_it_meets_an_array(indexed):

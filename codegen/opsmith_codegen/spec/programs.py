@@ -28,7 +28,14 @@ def variants(schema: Schema, dtype: str, formula: Formula) -> Iterator[Variant]:
     attrs = [attr for attr in schema.attrs if attr.in_formulas]
     options |= {attr.name: _settings(attr, formula) for attr in attrs}
     first = {name: values[0] for name, values in options.items()}
-    changes = [{name: value} for name, values in options.items() for value in values[1:]]
+    declared = {spec.name: spec.dtypes for spec in schema.inputs if spec.dtypes}
+
+    def changed(name: str, value: Any) -> dict[str, Any]:
+        # Inputs that are declared alike, such as `start` and `stop`, come in one dtype.
+        alike = [other for other, own in declared.items() if own == declared.get(name)]
+        return dict.fromkeys(alike if alike and value is not None else [name], value)
+
+    changes = [changed(name, value) for name, values in options.items() for value in values[1:]]
     if len(changes) > 1:
         changes.append({name: values[-1] for name, values in options.items()})
     shapes = [(2,) * (2 + len(core)) for core in signatures.of(schema).inputs]

@@ -333,6 +333,9 @@ class Schedule:
             self._finish_later(
                 node, self._graph.node(node.op, node.dtype, *node.args, value=over), segment
             )
+        # A guard waits for some of the usual reductions, and all are better done in shared passes.
+        if segment and any(map(guard_of, whole)):
+            self._store(self._current(node) for node in whole if not guard_of(node))
         return segment is not None
 
     def _finish_later(self, node: Node, partial: Node, index: Index | None) -> None:
@@ -372,12 +375,6 @@ class Schedule:
 
     def _store(self, nodes: Iterable[Node]) -> None:
         """Schedule some nodes, and from now on read them from temporaries."""
-        nodes = list(nodes)
-        # A guard waits for some of the others, and all of those are better done in one pass.
-        guarded = [node for node in nodes if node.reduces and guard_of(node)]
-        if 0 < len(guarded) < len(nodes):
-            self._store(node for node in nodes if node not in guarded)
-            nodes = [node for node in guarded if node not in self._replaced]
         targets = [_Target(node, self._temporary(node.dtype, self._order(node))) for node in nodes]
         self._schedule(targets)
         for node, access in targets:

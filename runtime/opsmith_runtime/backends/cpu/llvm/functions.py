@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import count
 
 from opsmith_runtime.backends.cpu.llvm.target import Target
-from opsmith_runtime.backends.cpu.llvm.values import Operand, Value, literal, type_of
+from opsmith_runtime.backends.cpu.llvm.values import Operand, Value, intrinsic, literal, type_of
 from opsmith_runtime.dtypes import itemsize
 
 WORD = 8
@@ -173,7 +173,11 @@ class Function:
         if dtype == "bool":
             return self.load(address, "uint8", lanes) != 0
         pointer = self._pointer(address)
-        return self.value(f"load {type_of(dtype, lanes)}, ptr {pointer}, align 1", dtype, lanes)
+        value = self.value(f"load {type_of(dtype, lanes)}, ptr {pointer}, align 1", dtype, lanes)
+        is_whole = value.kind == "f" and lanes * itemsize(dtype) % 64 == 0
+        # Folded into an AVX-512 instruction with a mask, a load streams from memory at half speed.
+        is_fenced = is_whole and self.target.register_bytes == 64
+        return intrinsic("arithmetic.fence", value) if is_fenced else value
 
     def store(self, address: Value, operand: Operand, *, stream: bool = False) -> None:
         """Write adjacent elements. A streamed store skips the caches and must be aligned."""
