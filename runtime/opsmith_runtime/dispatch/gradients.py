@@ -27,7 +27,7 @@ from opsmith_runtime.dispatch.plans import Plans
 from opsmith_runtime.dispatch.results import Held, as_result
 from opsmith_runtime.dtypes import KIND
 from opsmith_runtime.errors import DTypeError, GradientError, KernelError, OpError, ShapeError
-from opsmith_runtime.formula.graph import Program, walk
+from opsmith_runtime.formula.graph import Node, Program, walk
 from opsmith_runtime.formula.programs import differentiate
 from opsmith_runtime.formula.syntax import FormulaError
 from opsmith_runtime.meta import Meta
@@ -222,6 +222,12 @@ def gradient_program(call: Checked, kernel: Kernel, seeds: tuple[str | None, ...
         raise DTypeError(f"line {error.line} of the backward formula: {error}") from None
 
 
+def slots_read(program: Program, outputs: Sequence[Node]) -> set[int]:
+    """The operands whose values some of a gradient's outputs need."""
+    nodes = walk([*outputs, *(each.key for each in program.groupings)])
+    return {node.value[0] for node in nodes if node.op in ("load", "fetch")}
+
+
 def _read_by_formulas(call: Checked, result: Any) -> set[str]:
     """The inputs whose values the gradient needs."""
     schema, slots = call.schema, set[int]()
@@ -230,8 +236,7 @@ def _read_by_formulas(call: Checked, result: Any) -> set[str]:
     for kernel in (kernel for kernel in schema.kernels if kernel.is_formula):
         with suppress(OpError):  # The pullback will say so.
             program = gradient_program(call, kernel, seeds)
-            nodes = walk([*program.outputs, *(each.key for each in program.groupings)])
-            slots |= {node.value[0] for node in nodes if node.op in ("load", "fetch")}
+            slots |= slots_read(program, program.outputs)
     present = [spec.name for spec, _ in given.each(schema, call.inputs)]
     return {name for slot, name in enumerate(present) if slot in slots}
 

@@ -12,7 +12,7 @@ from opsmith_runtime.formula import c_source, loops
 from opsmith_runtime.formula.c_source import Dialect
 from opsmith_runtime.formula.graph import AT, Index, Node, Program, Subscripts, walk
 from opsmith_runtime.formula.lowering import step_program
-from opsmith_runtime.formula.primitives import REDUCTIONS
+from opsmith_runtime.formula.reductions import REDUCTIONS
 from opsmith_runtime.formula.second_routes import eager_needs, guard_of
 
 # A sum of float32 is first taken in that dtype, in blocks of this many terms.

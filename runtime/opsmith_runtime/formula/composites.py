@@ -2,7 +2,7 @@
 
 from opsmith_runtime.dtypes import KIND
 from opsmith_runtime.formula.graph import Index, Over
-from opsmith_runtime.formula.primitives import SPLIT_PRODUCT
+from opsmith_runtime.formula.reductions import SPLIT_PRODUCT
 from opsmith_runtime.formula.terms import Algebra, Term, TermError, register
 
 # Partial products leave the range of a float64 in an order that depends on the lanes and threads.

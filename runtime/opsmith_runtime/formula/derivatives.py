@@ -8,7 +8,8 @@ from typing import NamedTuple
 from opsmith_runtime.dtypes import KIND
 from opsmith_runtime.formula import loops
 from opsmith_runtime.formula.graph import Index, Node, Program, Subscripts, needs, walk
-from opsmith_runtime.formula.primitives import PRIMITIVES, REDUCTIONS
+from opsmith_runtime.formula.primitives import PRIMITIVES
+from opsmith_runtime.formula.reductions import REDUCTIONS
 from opsmith_runtime.formula.rewriting import rewritten
 from opsmith_runtime.formula.scatters import Scatters, summed
 from opsmith_runtime.formula.shifts import cancelled_shifts

@@ -4,7 +4,8 @@ from functools import lru_cache
 
 from opsmith_runtime.dtypes import KIND
 from opsmith_runtime.formula.graph import Graph, Node, Program
-from opsmith_runtime.formula.primitives import PRIMITIVES, REDUCTIONS, TargetName
+from opsmith_runtime.formula.primitives import PRIMITIVES, TargetName
+from opsmith_runtime.formula.reductions import REDUCTIONS
 from opsmith_runtime.formula.terms import Algebra, Term
 from opsmith_runtime.formula.tracing import expand
 

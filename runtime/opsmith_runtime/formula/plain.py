@@ -29,7 +29,8 @@ from opsmith_runtime.formula.graph import (
     walk,
 )
 from opsmith_runtime.formula.lowering import has_loop, lower, operand_kind
-from opsmith_runtime.formula.primitives import PRIMITIVES, REDUCTIONS
+from opsmith_runtime.formula.primitives import PRIMITIVES
+from opsmith_runtime.formula.reductions import REDUCTIONS
 from opsmith_runtime.quiet import in_range, quiet
 
 Function = Callable[..., Any]

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from math import inf, nan, pi
 
-from opsmith_runtime.formula.primitives import PRIMITIVES, REDUCTIONS
+from opsmith_runtime.formula.primitives import PRIMITIVES
+from opsmith_runtime.formula.reductions import REDUCTIONS
 
 CONSTANTS = {"pi": pi, "inf": inf, "nan": nan}
 

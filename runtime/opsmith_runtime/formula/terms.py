@@ -9,7 +9,8 @@ from opsmith_runtime import dtypes
 from opsmith_runtime.dtypes import HALVES, KIND, REAL_PART
 from opsmith_runtime.formula import host, literals
 from opsmith_runtime.formula.graph import HOST, Graph, Index, Item, Node, Over
-from opsmith_runtime.formula.primitives import PRIMITIVES, REDUCTIONS, Primitive
+from opsmith_runtime.formula.primitives import PRIMITIVES, Primitive
+from opsmith_runtime.formula.reductions import REDUCTIONS
 
 _MOST_FACTORS = 16
 # Those that a negative operand, or a subtraction, can make negative.

@@ -10,7 +10,7 @@ from opsmith_runtime.formula import c_source
 from opsmith_runtime.formula.graph import Node, Program, walk
 from opsmith_runtime.formula.lowering import step_program
 from opsmith_runtime.formula.passes import Pass, cached_nodes
-from opsmith_runtime.formula.primitives import REDUCTIONS
+from opsmith_runtime.formula.reductions import REDUCTIONS
 from opsmith_runtime.formula.second_routes import eager_args
 
 ENTRY = "opsmith_rows"

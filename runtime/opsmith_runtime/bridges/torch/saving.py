@@ -14,7 +14,6 @@ from opsmith_runtime.dispatch import gradients, inference
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.dispatch.inference import Checked
 from opsmith_runtime.errors import OpError
-from opsmith_runtime.formula.graph import walk
 from opsmith_runtime.schema import Schema
 
 # From a call's arguments, its `numbers` and its result, a mark for each input tensor and, if the
@@ -56,8 +55,7 @@ def _read_by_formulas(call: Checked, arguments: Sequence[Any]) -> list[bool]:
             floating = [value for value, dtype in stored if dtypes.KIND[dtype] == "f"]
             pairs = zip(floating, program.outputs, strict=True)
             roots = [node for value, node in pairs if getattr(value, "requires_grad", False)]
-            nodes = walk([*roots, *(each.key for each in program.groupings)])
-            slots |= {node.value[0] for node in nodes if node.op in ("load", "fetch")}
+            slots |= gradients.slots_read(program, roots)
     return [slot in slots for slot, value in enumerate(present) if isinstance(value, torch.Tensor)]
 
 

@@ -17,7 +17,7 @@ from opsmith_runtime.backends.cpu.llvm.values import Value, where
 from opsmith_runtime.backends.cpu.vector.exact import two_sum
 from opsmith_runtime.formula.graph import Node
 from opsmith_runtime.formula.lowering import step_program
-from opsmith_runtime.formula.primitives import REDUCTIONS
+from opsmith_runtime.formula.reductions import REDUCTIONS
 
 BLOCK = 8
 # This times a subnormal float64 is 0.
