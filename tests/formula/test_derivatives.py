@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from tests.arrays import assert_same
 
+from opsmith_runtime import GradientError
 from opsmith_runtime.formula.primitives import PRIMITIVES
 
 SMOOTH = {
@@ -25,6 +26,19 @@ ops:
   - {name: corners, inputs: [x, y], formula: "abs(x) + maximum(x, y) + 10 * clip(x, 0, 1)"}
   - {name: redirected, formula: "with_gradient_of(round(x), x * x) + x * stop_gradient(x)"}
   - {name: bell, formula: exp(-x * x) + erf(x * x * x) + atan(x * x)}
+  - {name: saturating, formula: "sigmoid(x) if sigmoid(x) < 1 else x"}
+  - name: rounds
+    signature: (n)->()
+    formula: |
+      out = 0
+      for k in range(20):
+          out = out + sum(x[i] * k)
+  - name: tallies
+    signature: (n)->()
+    formula: |
+      out = 0.0
+      for k in range(20):
+          out = out + sum(x[i]) * astype(sum(x[i] > k), "float32")
   - {name: power, inputs: [x, y], formula: x ** y}
   - {name: steps, formula: "floor(x) + sign(x) + astype(x, 'int32')"}
   - {name: tanh, formula: tanh(x)}
@@ -101,6 +115,31 @@ def test_a_gradient_can_be_stopped_or_taken_from_another_value(ops):
 
 def test_an_infinite_slope_inside_a_function_that_has_levelled_off_gives_zero(ops):
     assert slopes(ops.vjp.bell, [-np.inf, 1e200, np.inf]) == [[0, 0, 0]]
+
+
+def test_a_gradient_takes_the_branch_that_the_value_took(ops):
+    x = np.linspace(16, 18, 200, dtype="float32")
+    assert (np.array(slopes(ops.vjp.saturating, x)[0]) == 1).tolist() == list(
+        ops.saturating(x) == x
+    )
+
+
+def test_a_subscript_that_only_the_gradient_reads_is_refused(generate):
+    with pytest.raises(AssertionError, match="no call would check it"):
+        generate("""
+            - name: ahead
+              inputs: [x]
+              signature: (n)->(n)
+              dtypes: [float64]
+              formula: out[i] = with_gradient_of(x[i], x[i + 1])
+        """)
+
+
+def test_a_loop_that_reduces_an_input_in_each_round_has_no_silent_zero_gradient(ops):
+    assert ops.rounds([2.0, 1.0, 3.0]) == 1140
+    with pytest.raises(GradientError, match="each round reduces an input"):
+        slopes(ops.vjp.rounds, [2.0, 1.0, 3.0])
+    assert slopes(ops.vjp.tallies, [2.0, 1.0, 3.0]) == [[6, 6, 6]]
 
 
 def test_ties_and_corners_follow_pytorch(ops):

@@ -189,6 +189,24 @@ def indexed(generate):
             formula: |
               at = (start + stop) // 2
               out = x[at]
+          - {name: capped, formula: "out[i] = clip(x[i], i - 1, n - 1)"}
+          - {name: raised, formula: "out[i] = maximum(x[i], i - 1)"}
+          - {name: lowered, formula: "out[i] = minimum(x[i], i - 1)"}
+          - {name: marked, formula: "out[i] = x[i] if x[i] > 250 else (n if x[i] > 0 else 0)"}
+          - name: mixed
+            inputs: {x: , y: {dtype: uint8}}
+            signature: (n),(n)->(n)
+            dtypes: [uint64]
+            formula: |
+              h[i] = (x[i] + (n - 1 - i)) * 0x9E3779B97F4A7C15
+              out[i] = h[i] ^ y[i] * i ^ (x[i] - i)
+          - name: stirred
+            signature: null
+            dtypes: [uint64]
+            formula: |
+              out = x
+              for k in range(20):
+                  out = out * 3 - k
           - name: tone
             attrs: {f: float}
             dtypes: [floating]
@@ -227,6 +245,7 @@ def test_an_index_beside_a_uint64_keeps_its_sign_and_a_hash_its_bits(indexed):
         ("x + where(x > 0, 300, 0)", [301, 0]),
         ("x * (x > 0) * 1 + (x > 0) * 255", [256, 0]),
         ("x if x > 0 else (255 if x < 9 else 7)", np.uint8([1, 255])),
+        ("~(x ^ (0xF0 if x & 1 else 0)) >> 4", np.uint8([0, 15])),
         ("x if x > 0 else (300 if x < 9 else 7)", [1, 300]),
     ],
 )
@@ -238,6 +257,25 @@ def test_a_choice_of_literals_does_not_wrap(formula, result):
 def test_a_loops_count_is_computed_in_int64(indexed, start, stop):
     found = indexed.between(np.arange(5), np.array([1, 3], start), np.array([4, 2], stop))
     assert_same(found, [6, 0])
+
+
+def test_a_uint64_is_limited_exactly_by_what_may_be_negative(indexed):
+    x = np.uint64([1, 2, 2**64 - 1])
+    assert indexed.capped(x).tolist() == [1, 2, 2]
+    assert indexed.raised(x).tolist() == x.tolist()
+    assert indexed.lowered(x).tolist() == [-1, 0, 1]
+
+
+def test_what_is_made_with_an_index_never_turns_a_uint64_into_a_float(indexed):
+    x, y, whole = [2**63 + 5, 2**60 + 1, 7], [200, 100, 250], 2**64
+    hashes = [(x[i] + 2 - i) * 0x9E3779B97F4A7C15 % whole ^ y[i] * i ^ (x[i] - i) for i in range(3)]
+    assert_same(indexed.mixed(np.uint64(x), np.uint8(y)), np.uint64(hashes))
+    stirred = [(each * 3**20 - sum(k * 3 ** (19 - k) for k in range(20))) % whole for each in x]
+    assert_same(indexed.stirred(np.uint64(x)), np.uint64(stirred))
+
+
+def test_a_size_in_a_chain_of_choices_is_no_literal(indexed):
+    assert_same(indexed.marked(np.ones(300, "uint8")), np.full(300, 300))
 
 
 def test_integer_inputs_that_are_declared_alike_can_make_a_subscript(indexed):

@@ -136,6 +136,12 @@ def test_gradients_scale_with_their_rows(name):
     np.testing.assert_allclose(found / sizes**degree, pullback(seed)[0], atol=1e-5)
 
 
+@pytest.mark.parametrize(("size", "seed"), [(1e36, 1e20), (1e-17, 1e-30)])
+def test_the_gradient_of_std_takes_any_cotangent(size, seed):
+    (found,) = opsmith.vjp.std(np.float32([1, -1, 3]) * np.float32(size))[1](np.float32(seed))
+    assert_near(found, np.array([0, -1, 1]) * seed / 6**0.5, "float32", seed * 1e-6)
+
+
 @pytest.mark.parametrize("count", [2, 40])
 @pytest.mark.parametrize("size", [1e20, 1e-25])
 def test_distances_and_their_gradients_at_any_scale(size, count):
@@ -250,6 +256,8 @@ def test_chunks_of_a_dask_array_do_not_overflow_either():
     assert_near(opsmith.std(x).compute(), 1e308, "float64")
     assert_near(opsmith.mean(abs(x)).compute(), 1e308, "float64")
     assert_near(opsmith.prod(factors).compute(), 1, "float64")
+    dipping = da.from_array(np.array([1e-160, 1, 1e-163, 1, 1e150, 1e150]), 2)
+    assert_near(opsmith.prod(dipping).compute(), 1e-23, "float64")
 
 
 @pytest.mark.gpu

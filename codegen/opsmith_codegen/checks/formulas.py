@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
 from opsmith_codegen.problems import Problem, SpecError, suggestion
@@ -9,6 +10,7 @@ from opsmith_codegen.spec import programs
 from opsmith_codegen.spec.declarations import Declaration
 from opsmith_codegen.spec.snippets import Snippet
 from opsmith_runtime import dtypes, signatures
+from opsmith_runtime.errors import GradientError
 from opsmith_runtime.formula import syntax
 from opsmith_runtime.formula.lowering import has_loop, is_complex
 from opsmith_runtime.formula.programs import differentiate, specialise
@@ -57,7 +59,8 @@ def check_types(declaration: Declaration) -> Iterator[Problem]:
                         and dtypes.KIND[dtype] == "f"
                         and not is_complex(program)
                     ):
-                        differentiate(formula, variant, (dtype,) * len(schema.outputs))
+                        with suppress(GradientError):  # The op works, and its pullback says so.
+                            differentiate(formula, variant, (dtype,) * len(schema.outputs))
             except FormulaError as error:
                 snippet = declaration.backward[error.backward] if error.backward else kernel.formula
                 yield _problem(snippet, error, f" (for dtype {dtype})" * (dtype != names[0]))

@@ -6,6 +6,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from opsmith_runtime.dtypes import KIND
+from opsmith_runtime.errors import GradientError
 from opsmith_runtime.formula import loops
 from opsmith_runtime.formula.graph import Index, Node, Program, Subscripts, needs, walk
 from opsmith_runtime.formula.primitives import PRIMITIVES
@@ -72,7 +73,13 @@ def sharing_tails(algebra: Algebra, program: Program) -> Program:
             return node
         return expand(algebra, _FROM_TAIL, {"x": Term.of(node.args[0])}).node
 
-    return rewritten(program, from_tail) if any(map(is_tail, program.nodes())) else program
+    # A test or a rounding must come out as in the forward pass, to the last bit.
+    has_tail = any(map(is_tail, program.nodes()))
+    return rewritten(program, from_tail, _is_stepwise) if has_tail else program
+
+
+def _is_stepwise(node: Node) -> bool:
+    return KIND[node.dtype] != "f" or (node.op in PRIMITIVES and not PRIMITIVES[node.op].slopes)
 
 
 def _propagate(
@@ -105,6 +112,7 @@ def _propagate(
             is_source(node)
             or not active.isdisjoint(before(node))
             or (node.op == "after" and _reads_inside(node.args[0], is_input))
+            or (node.op == "after" and _reduces_inside(node.args[0], is_input))
         ):
             active.add(node)
     # For each node, what flows into it, by the indices over which that is still to be summed.
@@ -150,6 +158,20 @@ def _reads_inside(loop: Node, is_input: Callable[[Node], bool]) -> bool:
     return any(is_input(node) and loop.value.index in node.indices for node in walk([loop]))
 
 
+def _reduces_inside(loop: Node, is_input: Callable[[Node], bool]) -> bool:
+    """Whether each round has a reduction or a loop of its own that runs over an input."""
+
+    def sloping(node: Node) -> Sequence[Node]:
+        return () if _is_stepwise(node) and node.op != "loop" else node.args
+
+    return any(
+        is_input(read) and not read.indices.isdisjoint(node.bound)
+        for node in walk(loop.args, sloping)
+        if node.bound and loop.value.index in node.indices
+        for read in walk([node], sloping)
+    )
+
+
 def _loop_slopes(
     algebra: Algebra, loop: Node, sources: Sequence[Node], is_input: Callable[[Node], bool]
 ) -> dict[tuple[int, Node], Node]:
@@ -160,6 +182,11 @@ def _loop_slopes(
     if _reads_inside(loop, is_input):
         raise Underivable(
             "it reads a floating input at a subscript that changes from round to round"
+        )
+    if _reduces_inside(loop, is_input):
+        raise GradientError(
+            "the gradient of a loop cannot be derived if each round reduces an input anew;"
+            " write a `backward`"
         )
     parts = loops.parts_of(loop)
     floats = {slot: state for slot, state in enumerate(parts.states) if KIND[state.dtype] == "f"}

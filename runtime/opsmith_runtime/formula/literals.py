@@ -12,12 +12,19 @@ def _branches(node: Node) -> Sequence[Node]:
 
 
 def is_choice(node: Node, dtype: str) -> bool:
-    """Whether it only chooses among attrs and literals, and `dtype` holds the literals."""
-    is_integer = dtypes.KIND[dtype] in "iu"
+    """Whether it only chooses among attrs, and literals that `dtype` holds, and no size."""
+
+    def fits(leaf: Node) -> bool:
+        if leaf.op == "const":
+            return dtypes.fits(leaf.value, dtype)
+        return not any(
+            each.op == "attr" and type(each.value) is tuple for each in walk([leaf.value])
+        )
+
     return all(
-        each.op in ("where", "param")
-        or (each.op == "const" and (not is_integer or dtypes.fits(each.value, dtype)))
+        each.op in ("const", "param") and (dtypes.KIND[dtype] not in "iu" or fits(each))
         for each in walk([node], _branches)
+        if each.op != "where"
     )
 
 

@@ -69,7 +69,7 @@ def traced(
 
     def states_for(before: Sequence[Term], after: Sequence[Term]) -> list[Term]:
         types = map(algebra.common, before, after)
-        return [Term(state(graph, index, slot, c), d, w) for slot, (c, d, w) in enumerate(types)]
+        return [t._replace(node=state(graph, index, n, t.node.dtype)) for n, t in enumerate(types)]
 
     states = states_for(firsts, firsts)
     # `total = 0` takes the dtype of what is added to it, as an attr would and an index would not.

@@ -10,6 +10,7 @@ from opsmith_runtime.dtypes import KIND
 from opsmith_runtime.errors import DTypeError, GradientError
 from opsmith_runtime.formula import derivatives
 from opsmith_runtime.formula.expressions import varies
+from opsmith_runtime.formula.faults import checks
 from opsmith_runtime.formula.frames import Binding, Frame, Indexed, Numbers, term_of
 from opsmith_runtime.formula.graph import Graph, Item, Program, Subscripts, distinct_indices, walk
 from opsmith_runtime.formula.rewriting import rewritten
@@ -86,6 +87,13 @@ def _forward(formula: Formula, variant: Variant) -> _Forward:
     for node in program.nodes():
         if node.op == "unfit":
             raise DTypeError(f"the Python integer given as {node.value} does not fit {node.dtype}")
+    is_unchecked = len(checks(_values_only(program).outputs)) < len(checks(program.outputs))
+    if is_unchecked and variant.boundary == "raise":
+        raise FormulaError(
+            "only the gradient of `with_gradient_of` reads at some subscript, so no call would"
+            " check it; give the op a `boundary`",
+            parse(formula.source)[-1],
+        )
     return _Forward(algebra, scope, frame, program)
 
 

@@ -13,8 +13,8 @@ from opsmith_runtime.formula.primitives import PRIMITIVES, Primitive
 from opsmith_runtime.formula.reductions import REDUCTIONS
 
 _MOST_FACTORS = 16
-# Those that a negative operand, or a subtraction, can make negative.
-_SIGNED_RESULTS = ("add", "subtract", "multiply", "where", "maximum", "minimum", "clip")
+# Those whose result may not fit the dtype that holds their operands.
+_GROWING = ("add", "subtract", "multiply", "pow", "bitwise_left_shift")
 _THERE_AND_BACK = ("float32", "float64", "float32")
 _HALF_LIMITS = {
     "float16": {"eps": 2.0**-10, "tiny": 2.0**-24, "huge": (2 - 2.0**-10) * 2.0**15},
@@ -34,7 +34,8 @@ class Term(NamedTuple):
 
     A weak term has only a kind, given as Python's default dtype for it, and is computed in that
     until it meets an array. `exact` is an integer input as it was before promotion, for
-    comparisons. `counts` marks a size or a loop's counter that is known before the kernel starts.
+    comparisons. `counts` marks a size, a loop's counter, and an int64 that is so wide only because
+    it is made with those or with an index.
     """
 
     node: Node
@@ -50,8 +51,8 @@ class Term(NamedTuple):
 
     @property
     def is_wide(self) -> bool:
-        """Whether it is a weak integer that no narrower dtype is sure to hold, as an index is."""
-        return self.weak and self.dtype == "int64" and (self.counts or self.node.dtype != HOST)
+        """Whether it is an integer that promotes as an index does."""
+        return self.dtype == "int64" and (self.counts or (self.weak and self.node.dtype != HOST))
 
     @property
     def constant(self) -> Any:
@@ -109,6 +110,8 @@ class Algebra:
             terms = tuple(term.exact or term for term in terms)
             if all(KIND[term.dtype] in "iu" for term in terms) and not _on_host(terms):
                 return self._compare_integers(name, *terms)
+        if name in ("minimum", "maximum", "clip") and _has_both_signs(terms):
+            return self._limited(name, *terms)
         if name == "pow" and not _on_host(terms):
             product = self._small_power(*terms)
             if product is not None:
@@ -133,9 +136,9 @@ class Algebra:
             return self.define(primitive, primitive.on_halves, operands, dtype=dtype, **limits)
         if result != dtype:
             computed = "bool" if result == "bool" else REAL_PART[computed]
-        return Term(
-            self.graph.node(primitive.name, computed, *args), result, weak and result != "bool"
-        )
+        node = self.graph.node(primitive.name, computed, *args)
+        counts = _counts(result, terms[conditions:]) and not weak
+        return Term(node, result, weak and result != "bool", counts=counts)
 
     def _operand_dtype(self, primitive: Primitive, terms: Sequence[Term]) -> tuple[str, bool]:
         if primitive.rule == "logical":
@@ -144,8 +147,7 @@ class Algebra:
         dtype = dtypes.promote(strong, [term.dtype for term in terms if term.weak])
         # Where only a literal makes the result a float, it has no width of its own yet.
         weak = not strong or (KIND[dtype] != "c" and dtype != dtypes.promote(strong))
-        if KIND[dtype] in "iu" and not weak:
-            dtype = _beside_indices(primitive.name, dtype, terms)
+        dtype = _beside_indices(primitive.name, terms) or dtype
         if KIND[dtype] in "biu":
             if primitive.rule == "ratio" or (primitive.rule == "inexact" and weak):
                 dtype = "float64"
@@ -177,13 +179,27 @@ class Algebra:
     def _settled_choice(self, condition: Term, a: Term, b: Term) -> Term:
         if _on_host((a, b)):
             return self._typed(PRIMITIVES["where"], (condition, a, b))
-        computed, dtype, weak = self.common(a, b)
-        return Term(self._promoted(a if condition.constant else b, computed), dtype, weak)
+        either = self.common(a, b)
+        return either._replace(
+            node=self._promoted(a if condition.constant else b, either.node.dtype)
+        )
 
-    def common(self, a: Term, b: Term) -> tuple[str, str, bool]:
-        """For a value that may be either term: its node's dtype, its own, and its weakness."""
+    def common(self, a: Term, b: Term) -> Term:
+        """A zero of the type of a value that may be either term."""
         dtype, weak = self._operand_dtype(PRIMITIVES["where"], (a, b))
-        return register(dtype), dtype, weak
+        zero = self.coerce(self.number(0), register(dtype))
+        return Term(zero, dtype, weak, counts=_counts(dtype, (a, b)) and not weak)
+
+    def _limited(self, name: str, *terms: Term) -> Term:
+        """An extreme of a uint64 and what may be negative, in the dtype that holds it."""
+        if name == "clip":
+            return self.apply("minimum", self.apply("maximum", *terms[:2]), terms[2])
+        unsigned, signed = terms if terms[0].dtype == "uint64" else terms[::-1]
+        if name == "maximum":
+            least = self.astype(self.apply(name, signed, self.number(0)), "uint64")
+            return self.apply(name, unsigned, least)
+        most = self.astype(self.apply(name, unsigned, self.number(2**63 - 1)), "int64")
+        return self.apply(name, most._replace(counts=True), signed)
 
     def _small_power(self, base: Term, exponent: Term) -> Term | None:
         """A constant power as a root, or as products by squaring."""
@@ -246,7 +262,8 @@ class Algebra:
         node = self.graph.reduction(reduction.name, wide, operand, over)
         if name == "mean":
             node = self.apply("divide", Term(node, wide), self.attr(over.indices, "int64")).node
-        return Term(self._cast(node, computed), dtype, weak)
+        counted = _counts(dtype, [term]) and not weak
+        return Term(self._cast(node, computed), dtype, weak, counts=counted)
 
     def renamed(self, term: Term, names: Mapping[Index, Index | Node]) -> Term:
         exact = term.exact and self.renamed(term.exact, names)
@@ -323,19 +340,41 @@ class Algebra:
         return node if node.dtype == dtype else self.graph.node("cast", dtype, node)
 
 
-def _beside_indices(op: str, dtype: str, terms: Sequence[Term]) -> str:
-    """The common dtype of integers, some of which may be indices or sizes. The arrays' is given."""
-    wide = [
-        term
-        for term in terms
-        # In a chain of choices, literals stay literals however the chain is nested.
-        if term.is_wide and not (op == "where" and literals.is_choice(term.node, dtype))
-    ]
-    if not wide or dtype != "uint64":
-        return "int64" if wide else dtype
-    # NumPy's float64 would round a hash, and could not be a subscript.
-    is_signed = op == "subtract" or any(literals.is_signed(term.node) for term in wide)
-    return "int64" if is_signed and op in _SIGNED_RESULTS else dtype
+def _beside_indices(op: str, terms: Sequence[Term]) -> str | None:
+    """The common dtype of integer arrays and indices. None if NumPy's promotion gives it.
+
+    Beside a uint64, NumPy's float64 would round a hash, and could not be a subscript.
+    """
+    wide = [term for term in terms if term.is_wide]
+    if not wide or any(KIND[term.dtype] not in "biu" for term in terms):
+        return None
+    if any((term.constant or 0) >= 2**63 for term in terms) and not all(t.weak for t in terms):
+        return "uint64"
+    arrays = [term.dtype for term in terms if not (term.weak or term.is_wide)]
+    if not arrays or KIND[dtype := dtypes.promote(arrays)] not in "iu":
+        return None
+    if dtype == "uint64":
+        is_signed = op == "subtract" or any(literals.is_signed(term.node) for term in wide)
+        return "int64" if is_signed and op in ("add", "subtract", "multiply") else dtype
+    # Where nothing can overflow, a choice of literals that fit is as good as a literal.
+    fits = op not in _GROWING and all(literals.is_choice(term.node, dtype) for term in wide)
+    return dtype if fits else "int64"
+
+
+def _has_both_signs(terms: Sequence[Term]) -> bool:
+    """Whether they are uint64s and indices, one of which may be negative."""
+    arrays = {term.dtype for term in terms if not (term.weak or term.is_wide)}
+    return (
+        arrays == {"uint64"}
+        and all(KIND[term.dtype] in "iu" for term in terms)
+        and any(term.is_wide and literals.is_signed(term.node) for term in terms)
+    )
+
+
+def _counts(result: str, terms: Sequence[Term]) -> bool:
+    """Whether a result is an int64 only on account of indices."""
+    is_own = any(term.dtype == "int64" and not (term.weak or term.counts) for term in terms)
+    return result == "int64" and not is_own and any(term.is_wide for term in terms)
 
 
 def _on_host(terms: Sequence[Term]) -> bool:

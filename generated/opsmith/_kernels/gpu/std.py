@@ -6,8 +6,9 @@ _kernel = Formula("""
 centre = safe_mean(x)
 rough = mean((x - centre) ** 2)
 scale = safe_scale(rough + (1e-8 * centre) ** 2, max(abs(x), initial=0))
-deviation = x * scale - stop_gradient(centre) * scale
-spread = mean(deviation**2) - mean(deviation) ** 2
-spread *= count() / (count() - correction) if count() > correction else nan
-out = 0 if spread <= 0 else sqrt(spread) / scale
+deviation = x * scale - centre * scale
+factor = count() / (count() - correction) if count() > correction else nan
+spread = sqrt(maximum(mean(deviation**2) - mean(deviation) ** 2, 0) * factor)
+slope = (deviation - mean(deviation)) * (0 if spread == 0 else factor / spread)
+out = with_gradient_of(spread / scale, mean(x * stop_gradient(slope)))
 """)

@@ -4,6 +4,7 @@ Each of its reductions runs on every block, and Dask's tree combines the parts. 
 another's result, as in a variance, is a further round. The last round gives the outputs.
 """
 
+import sys
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from itertools import chain
@@ -93,9 +94,15 @@ def _combined(reductions: Sequence[str], parts: Any, **options: Any) -> Any:
         return parts
     backend = backends.owner(next(flatten(parts))[0]) or backends.named("cpu")
     stacks = map(backend.xp.stack, zip(*flatten(parts), strict=True))
-    return tuple(
-        quiet().run(getattr(stack, name), 0) for name, stack in zip(reductions, stacks, strict=True)
-    )
+    return tuple(quiet().run(_total, *pair) for pair in zip(reductions, stacks, strict=True))
+
+
+def _total(reduction: str, stack: Any) -> Any:
+    total = getattr(stack, reduction)(0)
+    if reduction == "prod" and stack.dtype.kind == "f":
+        # As in a kernel, a product that has been subnormal is 0, so that the second route is taken.
+        total[(abs(stack.cumprod(0)) < sys.float_info.min).any(0)] = 0
+    return total
 
 
 def in_parts(
