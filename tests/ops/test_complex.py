@@ -290,3 +290,8 @@ def test_a_sum_or_a_mean_that_fits_is_found(call, dtype, size):
     z[0] = complex(0, inf)
     z.real = 1
     assert call(opsmith.sum, z) == complex(size, inf)
+
+
+def test_a_complex128_is_broadcast_though_it_fills_a_whole_load(device):
+    x, y = (opsmith.to_device(np.array(each), device) for each in ([1 + 2j, 3 - 1j], 0.5j))
+    assert opsmith.to_device(opsmith.add(x, y), "cpu").tolist() == [1 + 2.5j, 3 - 0.5j]

@@ -55,8 +55,8 @@ def plan(job: Elementwise) -> Loop:
     contiguous = dense and len(nest) == 1
     accesses: list[Access] = ["value"] * len(stored)
     for at, stride in zip(arrays, nest[0].strides, strict=True):
-        # Without packs, one kernel serves every pattern of broadcasting.
-        accesses[at] = "repeats" if stride == 0 and width > 1 else "moves"
+        # With strides and without packs, one kernel serves every pattern of broadcasting.
+        accesses[at] = "repeats" if stride == 0 and (width > 1 or contiguous) else "moves"
     form = Form(
         tuple(accesses),
         width,
