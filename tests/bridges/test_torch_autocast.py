@@ -36,6 +36,7 @@ def test_a_users_losses_are_float32_too(generate):
     ops = generate("""
         - {name: by_rows, inputs: [x], dtypes: [floating], signature: (n)->(), formula: "sum(x[i])"}
         - {name: of_all, inputs: [x], dtypes: [floating], reduce: all, formula: sum(x)}
+        - {name: no_halves, inputs: [x], dtypes: [float32], reduce: all, formula: sum(x)}
         - name: as_a_body
           inputs: [x]
           dtypes: [floating]
@@ -44,11 +45,11 @@ def test_a_users_losses_are_float32_too(generate):
           examples: [{args: {x: [1.0, 2.0]}, out: 3.0}]
     """)
     x = torch.tensor([256.0, 1.0], dtype=torch.bfloat16)
-    for loss in (ops.by_rows, ops.of_all, ops.as_a_body):
+    for loss in (ops.by_rows, ops.of_all, ops.no_halves, ops.as_a_body):
         with torch.autocast("cpu"):
             assert_close(loss(x), torch.tensor(257.0))
             assert loss(x[:1]).dtype == torch.float32
-        assert loss(x.to("meta")).dtype == torch.bfloat16
+        assert loss is ops.no_halves or loss(x.to("meta")).dtype == torch.bfloat16
 
 
 @pytest.mark.parametrize(

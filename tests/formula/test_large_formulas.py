@@ -131,3 +131,22 @@ def test_subscripts_that_are_divided_or_multiplied_by_a_small_number(generate, w
     np.testing.assert_array_equal(
         pullback(np.ones_like(out))[0], np.pad(swapped, [(0, 0), (0, width % 2)])
     )
+
+
+@pytest.mark.parametrize("shape", [(40, 1000), (5, 40_000), (3, 50)])
+def test_a_costly_value_that_all_rows_share(generate, shape):
+    ops = generate("""
+        - name: project
+          inputs: [x, w]
+          signature: (n),(n)->()
+          dtypes: [float64]
+          formula: sum(x[i] * sin(0.1 * i) * exp(w[i]))
+    """)
+    random = np.random.default_rng(0)
+    x, w = random.normal(size=shape), random.normal(size=shape[1])
+    weights = np.sin(0.1 * np.arange(shape[1])) * np.exp(w)
+    out, pullback = ops.vjp.project(x, w)
+    dx, dw = pullback(np.ones_like(out))
+    np.testing.assert_allclose(out, x @ weights, atol=1e-10)
+    np.testing.assert_allclose(dx, np.broadcast_to(weights, shape))
+    np.testing.assert_allclose(dw, x.sum(0) * weights, atol=1e-12)

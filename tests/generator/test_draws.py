@@ -325,3 +325,62 @@ def test_right_specs_with_naive_references_pass(generate):
             op.check_reference(key)
             if key.dtype == "float32" and op.schema.has_gradient:
                 op.check_gradient(key)
+
+
+USERS = """
+defaults: {inputs: [x], signature: (n)->(), dtypes: [float32]}
+ops:
+  - name: stays_scaled
+    formula: |
+      scale = safe_scale(mean(x[i] ** 2), max(abs(x[i]), initial=0))
+      out = sqrt(mean((x[i] * scale) ** 2))
+    reference: np.sqrt(np.mean(x * x, -1))
+  - name: wraps
+    dtypes: [int16]
+    formula: sum(x[i] * x[i])
+    reference: np.sum(x.astype("int64") ** 2, -1)
+  - name: along_the_batch
+    signature: (n)->(n)
+    body: xp.cumsum(x, 0)
+    reference: np.cumsum(x, -1)
+    examples: [{args: {x: [1.0, 2.0]}, out: [1.0, 3.0]}]
+  - name: ignores_nothing
+    inputs: {x: , label: {dtype: int64, domain: [0, 2]}}
+    attrs: {ignore: {type: int, default: -100}}
+    signature: (),()->()
+    formula: x * astype(label, "float32")
+    reference: np.where(label == ignore, 0, x * label)
+  - name: its_reference_wraps
+    dtypes: [uint8]
+    formula: sum(astype(x[i], "int64") ** 2)
+    reference: np.sum(x * x, -1)
+  - name: of_large_values
+    inputs: {x: {domain: [1e9, 1e10]}}
+    formula: sqrt(mean(x[i] ** 2))
+    reference: np.sqrt(np.mean(x * x, -1))
+"""
+
+
+@pytest.fixture(scope="module")
+def user(generate):
+    return suites_of(generate(USERS))
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        ("stays_scaled", "float32"),
+        ("wraps", "int16"),
+        ("along_the_batch", "float32"),
+        ("ignores_nothing", "float32"),
+    ],
+)
+def test_a_mistake_that_ordinary_calls_hide_is_found(user, name, dtype):
+    with pytest.raises(AssertionError, match="values are wrong"):
+        user(name).check_reference(cpu(dtype))
+
+
+@pytest.mark.slow
+def test_a_reference_that_wraps_and_a_domain_of_large_values_raise_no_alarm(user):
+    user("its_reference_wraps").check_reference(cpu("uint8"))
+    user("of_large_values").check_gradient(cpu())

@@ -30,6 +30,8 @@ from opsmith_runtime.strides import (
 _SMALL_TEMPORARY = 1 << 17
 # With fewer rows along any one index, a nest's lanes would not be filled.
 _FEWEST_SHARING = 16
+# With fewer rows or elements, a further launch costs more than it saves.
+_FEWEST_REPEATS, _LEAST_HOISTED = 4, 1 << 15
 _NO_PARAMS = np.empty(0, np.int64)
 
 
@@ -50,6 +52,9 @@ class Staged:
             return math.prod(shape) <= max(_SMALL_TEMPORARY, self._largest)
         if question.kind == "nest":
             return max(shape, default=0) >= _FEWEST_SHARING
+        if question.kind == "hoist":
+            rows, length = math.prod(shape), math.prod(self._extents.shape(question.along))
+            return rows >= _FEWEST_REPEATS and rows * length >= _LEAST_HOISTED
         measures = self._measured(question.rows, question.along)
         cuts = question.kind == "segment"
         count = (self._backend.segments if cuts else self._backend.groups)(*measures)

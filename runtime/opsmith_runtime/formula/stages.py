@@ -48,7 +48,7 @@ class Sorting(NamedTuple):
     arrays: list[int]
 
 
-Kind: TypeAlias = Literal["segment", "group", "store", "nest", "rows"]
+Kind: TypeAlias = Literal["segment", "group", "store", "nest", "rows", "hoist"]
 
 
 class Question(NamedTuple):
@@ -57,7 +57,8 @@ class Question(NamedTuple):
     "segment" asks if its rows are too few to keep the device busy, and must be cut up. "group" asks
     if it can also sum columns. "store" asks if there is room for a temporary with a value for each
     row. "nest" asks if a nest is better for rows that share their operands, as in a matrix product.
-    "rows" asks if the backend has such stages at all.
+    "rows" asks if the backend has such stages at all. "hoist" asks if a costly value that all rows
+    share is worth a stage of its own.
     The answer must not depend on the number of threads.
     """
 

@@ -276,9 +276,37 @@ class Schedule:
         repeats = frozenset(index for index in around - node.indices if index[0] != LOOP)
         if not (repeats and node.indices and KIND[node.dtype] in "bf"):
             return False
+        if any(index[0] == LOOP for index in node.indices):
+            return False
         nodes = self._walk([node], lambda each: each.indices == node.indices and not each.bound)
         is_slow = any(each.reduces or is_costly(each.op) for each in nodes)
-        return is_slow and bool(self._ask("nest", _Form(repeats, frozenset())))
+        return is_slow and bool(
+            self._ask("nest", _Form(repeats, frozenset()))
+            or self._ask("hoist", _Form(repeats, node.indices))
+        )
+
+    def _hoist(self, roots: Sequence[Node], form: _Form) -> None:
+        """Store what is costly, and the same in every row, such as the sine of a phase."""
+
+        def is_shared(node: Node) -> bool:
+            return bool(node.indices) and node.indices <= form.along
+
+        def inside(node: Node) -> list[Node]:
+            is_skipped = node.reduces and (guard_of(node) or _form(node) != form)
+            return (
+                [] if is_skipped or is_shared(node) else list(map(self._current, eager_args(node)))
+            )
+
+        costly = [
+            node
+            for node in filter(is_shared, walk(map(self._current, roots), inside))
+            if node.dtype in ("float32", "float64")
+            and not any(each.reduces for each in self._walk([node], lambda each: True))
+            and any(is_costly(each.op) for each in self._walk([node], is_shared) if is_shared(each))
+        ]
+        rows = form.rows.difference([form.segment])
+        if costly and self._ask("hoist", _Form(rows, form.along)):
+            self._store(costly)
 
     def _schedule(self, targets: list[_Target]) -> None:
         groups: dict[frozenset[Index], list[_Target]] = {}
@@ -298,6 +326,7 @@ class Schedule:
                 continue
             members = [pending[0], *(t for t in pending[1:] if self._joins(t, form))]
             members = members[: MAX_OPERANDS // 3]
+            self._hoist([target.node for target in members], form)
             self._precompute([target.node for target in members], form)
             # Those stages may have cut up one of this stage's reductions, or summed it as a column.
             if any(_form(node) != form for node in self._reductions(members)):

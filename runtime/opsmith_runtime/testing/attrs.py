@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from opsmith_runtime.attr_types import TYPES
+from opsmith_runtime.dtypes import GROUPS
 from opsmith_runtime.schema import REQUIRED, Attr, Schema
 
 Attrs = dict[str, Any]
@@ -76,6 +77,9 @@ def other_numbers(schema: Schema, attrs: Attrs) -> Iterator[Attrs]:
     changes = [_other_floats(floats, is_greater=False), _other_floats(floats, is_greater=True)]
     changes += [{spec.name: _stepped(spec, value, 2) for spec, value in wholes.items()}, lists]
     changes += [{s.name: _stepped(s, value, 1)} for s, value in wholes.items() if value in (0, 1)]
+    if any(spec.dtypes and not set(spec.dtypes) - set(GROUPS["integer"]) for spec in schema.inputs):
+        # A negative number may stand for no label, as `ignore_index` does. Drawn ones are small.
+        changes += [{s.name: 1} for s, value in wholes.items() if value < 0 and s.max is None]
     for change in changes:
         if any(attrs[name] != value for name, value in change.items()):
             yield attrs | change

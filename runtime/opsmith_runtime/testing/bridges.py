@@ -19,6 +19,9 @@ from opsmith_runtime.testing.reproducing import Manner
 from opsmith_runtime.testing.subjects import Subject
 
 _TENSORS = Manner("torch.from_numpy({x})", "torch", ["import torch"])
+_DIFFERENTIATED = _TENSORS._replace(
+    layout="torch.from_numpy({x}).requires_grad_({x}.dtype.kind == 'f')"
+)
 _CHUNKED = Manner(
     "da.from_array({x}, [n // 2 + 1 for n in {x}.shape] if {x}.size else -1)",
     before=["import dask, dask.array as da"],
@@ -70,7 +73,7 @@ def check_torch(op: Subject, *, differentiates: bool) -> None:
             placed = given.mapped(schema, inputs, lambda *_: next(rest))
             return tuple(destinations.arrays(calls.bound(function, schema, placed, call.attrs)()))
 
-        with op.reproducing(cpu, point or call, _TENSORS):
+        with op.reproducing(cpu, point or call, _DIFFERENTIATED if differentiates else _TENSORS):
             if point and differentiates:
                 for tensor, wanted in zip(leaves, slopes.with_gradients(op, point), strict=True):
                     tensor.requires_grad_(wanted)
@@ -82,8 +85,8 @@ def check_torch(op: Subject, *, differentiates: bool) -> None:
                     *["test_aot_dispatch_dynamic"] * bool(is_comparable),
                 ],
             )
-            # It takes one step for all inputs, which must be small beside each one's domain.
-            has_room = all(slopes.extent(spec) > 0.01 for spec in schema.inputs)
+            # It takes one step for all inputs, which must suit each one's domain.
+            has_room = all(0.01 < slopes.extent(spec) <= 1 for spec in schema.inputs)
             if has_room and any(tensor.requires_grad for tensor in leaves):
                 assert torch.autograd.gradcheck(of_leaves, leaves, fast_mode=True, rtol=1e-3)
 

@@ -92,6 +92,8 @@ class Draws:
             yield from (self._modest(like, each, dtype) for each in others)
             if like and schema.inputs:
                 yield self._first_taken(self._stretched(like, usual, 0, 1), dtype, like)
+            if like and schema.signature:  # It promises that leading dimensions broadcast.
+                yield self._first_taken([Case(self._batched(like), usual)], dtype, like)
         yield from self._with_some_optional(dtype)
         if self._takes_any_shape and thorough:
             yield self._call(FormulaCases(schema, self._usual).batch_of_one(), dtype)
@@ -124,7 +126,8 @@ class Draws:
 
     def _special(self, dtype: str) -> Iterator[Call | None]:
         schema = self.schema
-        if KIND[dtype] not in "fc" and all(spec.dtypes is None for spec in schema.inputs):
+        is_promoted = all(spec.dtypes is None for spec in schema.inputs)
+        if KIND[dtype] not in "fc" and dtype not in values.NARROW_INTEGERS and is_promoted:
             return
         modest = [
             self._modest(like, each, dtype)
@@ -133,8 +136,11 @@ class Draws:
         ]
         for call in filter(None, [*modest, *self._with_some_optional(dtype)]):
             inexact = {s: None for s, a in given.each(schema, call.inputs) if is_inexact(a)}
+            narrow = [s for s, _ in given.each(schema, call.inputs) if s.dtypes is None]
+            narrow = list(dict.fromkeys(narrow)) if dtype in values.NARROW_INTEGERS else []
             for trial in SPECIAL:
-                takers = [spec for spec in inexact if self._takes(spec, trial)]
+                specs = [*inexact, *narrow] if trial is Trial.EXTREME else inexact
+                takers = [spec for spec in specs if self._takes(spec, trial)]
                 # One input's NaN would hide what becomes of another's, so each goes alone too.
                 # Where two infinities meet there is no limit, and any answer is a convention.
                 together = len(takers) > 1 and trial is not Trial.INFINITE
@@ -167,6 +173,8 @@ class Draws:
             array = drawn.array
             if spec not in chosen:
                 return drawn
+            if not is_inexact(array):
+                return Drawn(values.with_limits(array, sign, random))
             if trial is Trial.OFFSET:
                 moved = widened(array) + sign * values.offset(array.dtype)
                 return Drawn(np.array(moved, array.dtype))
@@ -199,6 +207,13 @@ class Draws:
             cases = [*self._stretched(shown, each, -1, _MODEST), own]
             found = found or self._first_taken(cases, dtype, shown)
         return found
+
+    def _batched(self, like: Call) -> list[Any]:
+        """The shapes of three rows like an example's."""
+        cores = dict(zip(self.schema.inputs, signatures.of(self.schema).inputs, strict=True))
+        return given.mapped(
+            self.schema, like.inputs, lambda spec, a: (3, *a.shape[a.ndim - len(cores[spec]) :])
+        )
 
     def _stretched(self, like: Call, each: Attrs, axis: int, size: int) -> list[Case]:
         return [Case(s, each) for s in shapes.stretched(self.schema, like.inputs, axis, size)]

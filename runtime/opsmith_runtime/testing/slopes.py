@@ -46,9 +46,9 @@ def check(op: Subject, backend: Backend, key: KernelKey) -> bool:
 
 
 def extent(spec: Input) -> float:
-    """By how much a step must shrink for an input whose domain is narrow."""
+    """By how much a step must shrink for a narrow domain, or grow for one of large values."""
     low, high = spec.domain or values.DOMAIN
-    return min(1, high - low) or 1
+    return min(max(1, max(-low, high) / _LARGEST), high - low) or 1
 
 
 def _chosen(op: Subject, backend: Backend, key: KernelKey) -> list[Success]:
@@ -139,6 +139,9 @@ def _assert_slopes(
     schema, inputs = op.schema, call.inputs
     wide = given.mapped(schema, inputs, lambda _, array: widened(array))
     centre = _in_float64(op, call)
+    # Of a large output, a difference keeps few digits.
+    largest = (np.max(np.abs(a), initial=0) for s, a in zip(seeds, centre, strict=True) if s)
+    rounding = 8 * np.finfo("float64").eps * max(largest, default=0)
 
     def slope(array: Any, at: tuple[int, ...], step: float) -> float:
         before = array[at]
@@ -170,15 +173,17 @@ def _assert_slopes(
             floor = min(1, _LARGEST / max(1, array.size))
             scale = np.max(np.abs(slopes), initial=0, where=np.isfinite(slopes)) + floor
             step = _STEP * extent(spec)
+            noise = rounding / step
             for flat in random.choice(array.size, min(array.size, _SAMPLES), replace=False):
                 at = tuple(map(int, np.unravel_index(flat, array.shape)))
                 right, left = slope(array, at, step), slope(array, at, -step)
                 true, size = (right + left) / 2, max(abs(right), abs(left))
                 is_corner = not abs(right - left) <= 1e-3 * (size + floor)
                 is_huge = _overflows(true, found[at])
-                assert (
-                    is_corner or is_huge or abs(slopes[at] - true) <= tolerance * (size + scale)
-                ), f"{call}: the gradient of {spec.name} at {at} is {slopes[at]}, not {true}"
+                is_near = abs(slopes[at] - true) <= tolerance * (size + scale) + noise
+                assert is_corner or is_huge or is_near, (
+                    f"{call}: the gradient of {spec.name} at {at} is {slopes[at]}, not {true}"
+                )
 
 
 def _overflows(true: float, found: Any) -> bool:

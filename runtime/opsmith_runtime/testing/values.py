@@ -15,6 +15,8 @@ Domain = tuple[float, float]
 Shape = tuple[int, ...]
 
 DOMAIN = (-4, 4)
+# These get their limits too. A wider one may count the rounds of a loop, which would then not end.
+NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16")
 _GRID_POINTS = 64
 _WORDS = ("", "a", "Op", "straße", "名前", "a text too long to lie inside its array")
 
@@ -96,6 +98,13 @@ def offset(dtype: Any) -> float:
     return {"float16": 1500.0, "bfloat16": 200.0, "float32": 1e4, "complex64": 1e4}.get(
         dtypes.name_of(dtype), 1e9
     )
+
+
+def with_limits(array: Host, sign: int, random: np.random.Generator) -> Host:
+    """A copy in which half the integers are large: alike, or for a negative sign far apart."""
+    least, most = dtypes.integer_range(array.dtype.name)
+    large = random.choice([most, most - most // 4 if sign > 0 else least], array.shape)
+    return np.where(random.random(array.shape) < 0.5, large, array).astype(array.dtype)
 
 
 def with_special(

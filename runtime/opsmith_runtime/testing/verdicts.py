@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from opsmith_runtime import dtypes
-from opsmith_runtime.dispatch import destinations
+from opsmith_runtime.dispatch import destinations, inference
 from opsmith_runtime.dispatch import inputs as given
 from opsmith_runtime.errors import OpError
 from opsmith_runtime.schema import KernelKey
@@ -22,7 +22,7 @@ from opsmith_runtime.testing.calls import SPECIAL, Call, Host, Trial
 from opsmith_runtime.testing.comparing import assert_none, is_inexact, mismatches, widened
 from opsmith_runtime.testing.references import Answer, Refused
 from opsmith_runtime.testing.subjects import Subject
-from opsmith_runtime.testing.values import limits_of
+from opsmith_runtime.testing.values import NARROW_INTEGERS, limits_of
 
 # How far an input is moved, in units in its last place, and in how many directions and back.
 _ULPS, _DIRECTIONS = 4, 16
@@ -71,6 +71,8 @@ class Verdict:
             return
         yield np.bool_(self._is_spoilt(found))
         yield self._unanswered(found, true)
+        if trial is Trial.EXTREME and self._key.dtype in NARROW_INTEGERS:
+            yield self._wrapped_elsewhere(at, found)
         if trial in SPECIAL:
             yield _distance(found, true) <= self._normwise_error(true)
         if trial in (Trial.NAN, Trial.INFINITE):
@@ -78,11 +80,31 @@ class Verdict:
             for value in self._call.inputs:
                 yield is_odd & self._ignores(list(destinations.arrays(value)), at, found)
         yield from self._within_rounding(at, found, true)
+        if self._is_scaled:
+            return
         # The narrow dtype has overflowed on the way, as in `sqrt(x * x + y * y)`.
         if trial in (Trial.OUTLIERS, Trial.EXTREME):
             yield self._right_in_float64(at, true)
         elif trial in (Trial.OFFSET, Trial.VARIED) and np.any(_is_odd(found)):
             yield _is_odd(found) & self._right_in_float64(at, true)
+
+    def _wrapped_elsewhere(self, at: int, found: Host) -> Any:
+        """Where it is the reference that has wrapped, or the true value does not fit."""
+        true = self._asked(
+            at,
+            found,
+            lambda a: widened(a if is_inexact(a) or a.dtype == bool else a.astype("int64")),
+        )
+        if true is None:
+            return np.True_
+        fits = is_inexact(found) or true.astype(found.dtype) == true
+        return ~(mismatches(found, true) & fits)
+
+    @cached_property
+    def _is_scaled(self) -> bool:
+        """Whether the op's formula has `safe_scale`, and so means not to overflow."""
+        kernels = [kernel for kernel in self._op.schema.kernels if kernel.is_formula]
+        return any("safe_scale(" in inference.formula_of(kernel).source for kernel in kernels)
 
     def _is_spoilt(self, found: Host) -> bool:
         """Whether the special values made the reference overflow, or lose its way."""
@@ -133,7 +155,7 @@ class Verdict:
             return
         for seed in range(_DIRECTIONS):
             for sign in (1, -1):
-                for is_narrow in (False, True)[: 1 + self._is_narrow]:
+                for is_narrow in (False, True)[: 1 + (self._is_narrow and not self._is_scaled)]:
                     nudged = partial(self._nudged, np.random.default_rng(seed), sign, is_narrow)
                     if (moved := self._asked(at, found, nudged)) is None:
                         continue

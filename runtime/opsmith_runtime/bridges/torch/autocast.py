@@ -76,7 +76,16 @@ class Autocast:
     """For an op that `may_reduce`."""
 
     def __init__(self, schema: Schema) -> None:
-        self._inputs, self._reduces = schema.inputs, outlines.Answers(schema, _reduces)
+        # It is asked before the cast, and may itself take no half float.
+        kernels = tuple(k._replace(dtypes=(*k.dtypes, *dtypes.HALVES)) for k in schema.kernels)
+        inputs = tuple(
+            spec._replace(dtypes=(*spec.dtypes, *dtypes.HALVES))
+            if spec.dtypes and "float32" in spec.dtypes
+            else spec
+            for spec in schema.inputs
+        )
+        self._inputs = schema.inputs
+        self._reduces = outlines.Answers(schema._replace(inputs=inputs, kernels=kernels), _reduces)
 
     def inputs(self, arguments: Sequence[Any], numbers: Sequence[int] = ()) -> Sequence[Any]:
         """The inputs among the arguments, as the op is to get them."""
